@@ -1,0 +1,191 @@
+"""What an arch file may say. Each field's description is its entry in the manual."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from simgemm.errors import SimgemmError, unknown
+
+FORMAT_VERSION = 1
+MAX_CORES = 4096
+
+Role = Literal["load", "move", "matrix", "vector", "store"]
+Mark = Literal["documented", "derived", "measured", "fitted", "assumed"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Provenance(Record):
+    """Where one number comes from."""
+
+    mark: Mark = Field("assumed", description="How the number is known.")
+    source: str = Field("", description="The document, measurement or reasoning behind it.")
+    fit: tuple[float, float] | None = Field(None, description="Bounds within which `calibrate` may move it.")
+
+
+class Accuracy(Record):
+    """The measured error of one kernel on this chip."""
+
+    mean_error_percent: NonNegativeFloat = Field(description="Mean absolute error of the time.")
+    rows: int = Field(gt=0, description="How many measurements that figure covers.")
+    fitted: bool = Field(description="Whether the fit saw any of those rows.")
+    note: str = Field("", description="What else a reader must know to judge the figure.")
+
+
+class Buffer(Record):
+    """Storage inside one core."""
+
+    capacity_bytes: int = Field(gt=0, description="Its size.")
+
+
+class Pipe(Record):
+    """A unit that starts the ops given to it in order."""
+
+    role: Role = Field(description="What it does. A `load` pipe also stores if no pipe has the role `store`.")
+    shared_by_cores: int = Field(1, gt=0, description="How many neighbouring cores use the same one.")
+    queue_depth: int = Field(32, gt=0, description="Unfinished ops that one agent may have in it.")
+    issue_cycles: NonNegativeFloat = Field(0, description="The agent's own time to issue an op.")
+    overhead_cycles: NonNegativeFloat = Field(0, description="Time that every op holds the pipe.")
+    latency_cycles: NonNegativeFloat = Field(0, description="From an op's last work to its result.")
+    counts_latency: bool = Field(False, description="Whether the chip's profiler counts latency as busy.")
+
+    bytes_per_cycle: PositiveFloat | None = Field(None, description="Copy rate.")
+    bytes_per_cycle_to: dict[str, PositiveFloat] = Field({}, description="Copy rates into given buffers.")
+    transfers_in_flight: int = Field(1, gt=0, description="Copies that may be in the memory system at once.")
+    line_bytes: int = Field(1, gt=0, description="The aligned unit in which it asks for global memory.")
+    cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
+    cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
+    align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
+    misaligned_cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for a run without it.")
+    outside_cycles_per_line: NonNegativeFloat = Field(0, description="Time for a line past a matrix's edge.")
+    same_address_slowdown: NonNegativeFloat = Field(
+        0, description="Extra share of a load's time for each doubling of the cores that read its addresses."
+    )
+
+    macs_per_cycle: dict[str, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
+    operand_bytes_per_cycle: PositiveFloat | None = Field(None, description="Rate of reading its operands.")
+    queue_instructions: PositiveFloat | None = Field(
+        None, description="Matrix instructions that may be waiting before the issuing agent stalls."
+    )
+    arithmetic: str = Field("fma-chain", description="The name of the rule by which it adds products.")
+    elements_per_cycle: PositiveFloat | None = Field(None, description="Rate of element-wise work.")
+
+
+class Level(Record):
+    """A cache, a link or the main memory, between the cores and their data."""
+
+    shared_by_cores: int | None = Field(None, gt=0, description="Cores for each copy; all if omitted.")
+    interleaved: bool = Field(False, description="Whether consecutive cores go to different copies.")
+    latency_cycles: NonNegativeFloat = Field(0, description="Added to a load that gets this far.")
+    bytes_per_cycle: PositiveFloat | None = Field(None, description="Bandwidth, if it follows the clock.")
+    gb_per_s: PositiveFloat | None = Field(None, description="Bandwidth, if it does not.")
+    write_slowdown: PositiveFloat = Field(1, description="Time of a byte written over a byte read.")
+    line_bytes: int = Field(1, gt=0, description="The aligned unit that it moves.")
+    capacity_bytes: int = Field(0, ge=0, description="What it caches; 0 for a link or the main memory.")
+    usable_share: float = Field(1, gt=0, le=1, description="Share of the capacity that holds distinct data.")
+    dirty_share: float = Field(1, ge=0, le=1, description="Share of that which output may keep unwritten.")
+    merge_share: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="Share of its cores' simultaneous reads of one address that go on as one read. "
+        "1 for a cache and 0 for a link if omitted.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_bandwidth(self) -> Self:
+        if (self.bytes_per_cycle is None) == (self.gb_per_s is None):
+            raise ValueError("give exactly one of bytes_per_cycle and gb_per_s")
+        return self
+
+    def rate_bytes_per_cycle(self, clock_mhz: float) -> float:
+        return self.bytes_per_cycle or (self.gb_per_s or 0) * 1e3 / clock_mhz
+
+    def copy_of(self, core: Any, cores: int) -> Any:
+        """Which copy of this level serves a core, or each of an array of cores."""
+        size = self.shared_by_cores or cores
+        return core % -(-cores // size) if self.interleaved else core // size
+
+
+class Arch(Record):
+    """A chip."""
+
+    format_version: Literal[1] = Field(1, description="The version of this file format.")
+    name: str = Field(description="Taken from the file's name.")
+    description: str = Field("", description="One line for `simgemm list`.")
+    cores: int = Field(gt=0, le=MAX_CORES, description="Cores that can run a GEMM.")
+    clock_mhz: PositiveFloat = Field(description="The clock while a GEMM runs.")
+    launch_us: NonNegativeFloat = Field(0, description="A launch's time outside the cores.")
+    start_cycles: NonNegativeFloat = Field(0, description="A core's time before its first op.")
+    default_kernel: str = Field("simple", description="The kernel of a case that names none.")
+    buffers: dict[str, Buffer] = Field(min_length=1, description="Each core's buffers, by name.")
+    pipes: dict[str, Pipe] = Field(min_length=1, description="Each core's pipes, by name.")
+    memory: dict[str, Level] = Field(min_length=1, description="The levels, nearest to the cores first.")
+    kernels: dict[str, dict[str, NonNegativeFloat]] = Field(
+        {}, description="The kernels that run here, each with its instruction costs and limits."
+    )
+    accuracy: dict[str, Accuracy] = Field({}, description="Measured error by kernel. Never inherited.")
+    sources: dict[str, str] = Field({}, description="Long forms of the short names used in `source`.")
+    provenance: dict[str, Provenance] = Field({}, exclude=True)
+    changes: dict[str, Any] = Field({}, exclude=True)
+
+    @model_validator(mode="after")
+    def _can_multiply(self) -> Self:
+        if not any(pipe.macs_per_cycle for pipe in self.pipes.values()):
+            raise ValueError("No pipe has macs_per_cycle, so the chip cannot multiply")
+        return self
+
+    def pipe(self, name: str) -> Pipe:
+        if name not in self.pipes:
+            raise unknown("pipe", name, self.pipes, f"on {self.name}")
+        return self.pipes[name]
+
+    def pipe_for(self, role: Role) -> str:
+        """The name of the first pipe with this role."""
+        for name, pipe in self.pipes.items():
+            if pipe.role == role:
+                return name
+        if role == "store":
+            return self.pipe_for("load")
+        raise SimgemmError(f"{self.name} has no pipe with the role {role!r}.")
+
+    def matrix_pipe(self, dtype: str) -> str:
+        """The name of the fastest pipe that multiplies this type."""
+        rates = {name: pipe.macs_per_cycle.get(dtype, 0) for name, pipe in self.pipes.items()}
+        if not any(rates.values()):
+            known = sorted({name for pipe in self.pipes.values() for name in pipe.macs_per_cycle})
+            raise SimgemmError(f"{self.name} cannot multiply {dtype}. Accepted: {', '.join(known)}.")
+        return max(rates, key=rates.__getitem__)
+
+    def peak_tflops(self, dtype: str) -> float:
+        pipe = self.pipes[self.matrix_pipe(dtype)]
+        units = -(-self.cores // pipe.shared_by_cores)
+        return 2 * pipe.macs_per_cycle[dtype] * units * self.clock_mhz / 1e6
+
+    def capacity_bytes(self, buffer: str) -> int:
+        if buffer not in self.buffers:
+            raise unknown("buffer", buffer, self.buffers, f"on {self.name}")
+        return self.buffers[buffer].capacity_bytes
+
+    def kernel_cost(self, kernel: str, key: str) -> float:
+        """A number from the arch's `[kernels.NAME]` table."""
+        try:
+            return self.kernels[kernel][key]
+        except KeyError:
+            raise SimgemmError(f"{self.name} lacks the number kernels.{kernel}.{key}.") from None
+
+    def numbers(self) -> dict[str, float]:
+        """Every number of the chip by dotted key, defaults included."""
+        plain = self.model_dump(exclude={"format_version", "accuracy"})
+        return {key: value for key, value in flatten(plain) if type(value) in (int, float)}
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

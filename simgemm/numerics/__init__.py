@@ -1,0 +1,1 @@
+"""Number formats, and the exact arithmetic of each matrix unit."""
