@@ -1,0 +1,133 @@
+"""Scripts with their costs worked out, in the form that the event loop reads fastest."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from simgemm.memory.prices import price_of
+from simgemm.memory.traffic import Stream, stream_of
+from simgemm.numerics.formats import Array
+from simgemm.program import Op, Phase, Program, Semaphore
+from simgemm.program.ops import Drain, Instruction, Loop, Script, Signal, Spend, Wait
+from simgemm.trace import Template
+
+ISSUE, WAIT, SIGNAL, DRAIN, SPEND, LOOP = range(6)
+
+Step = tuple[int, Any]
+
+
+@dataclass(slots=True)
+class OpStep:
+    template: int
+    pipe: int
+    issue_cycles: float
+    hold_cycles: float
+    latency_cycles: float
+    queued_cycles: float | None
+    waits: tuple[int, ...]
+    signals: tuple[int, ...]
+    leads: tuple[tuple[int, int], ...]
+    """(semaphore, pieces) for the ops that trail this one."""
+    level_cycles: tuple[float, ...]
+    stream: int
+    multicast_share: float
+    self_timed: bool
+    """Whether its end is known as soon as it starts."""
+
+
+@dataclass(slots=True)
+class ScriptSteps:
+    agents: dict[str, list[Step]] = field(default_factory=dict)
+    pipe_cycles: dict[int, float] = field(default_factory=dict)
+    buffer_bytes: Counter[str] = field(default_factory=Counter)
+    transfers: dict[tuple[int, float], Array] = field(default_factory=dict)
+    """Bytes at each level, by stream and multicast share."""
+
+    def level_bytes(self, traffic: Array) -> Array:
+        """Bytes at each level under rows of a traffic table."""
+        total = np.zeros((*traffic.shape[:-2], traffic.shape[-1] - 2))
+        for (stream, share), size in self.transfers.items():
+            total += size * np.minimum(traffic[..., stream, :-2], share)
+        return total
+
+
+class StepTable:
+    """The priced scripts of one phase."""
+
+    def __init__(self, phase: Phase, streams: list[Stream], time_body: Callable[[Program], float]) -> None:
+        self.arch = phase.program.arch
+        self.templates: list[Template] = []
+        self.semaphores: dict[Semaphore, int] = {}
+        self.level_rates = [
+            level.rate_bytes_per_cycle(self.arch.clock_mhz) for level in self.arch.memory.values()
+        ]
+        self._pipes = {name: index for index, name in enumerate(self.arch.pipes)}
+        self._streams: dict[Stream | None, int] = {stream: index for index, stream in enumerate(streams)}
+        self._time_body = time_body
+        self._scripts: dict[Script, ScriptSteps] = {}
+
+    def __getitem__(self, script: Script) -> ScriptSteps:
+        if script not in self._scripts:
+            steps = self._scripts[script] = ScriptSteps()
+            for agent, instructions in script.agents.items():
+                steps.agents[agent] = self._steps(instructions, agent, steps)
+        return self._scripts[script]
+
+    def _steps(self, instructions: list[Instruction], agent: str, totals: ScriptSteps) -> list[Step]:
+        steps: list[Step] = []
+        for instruction in instructions:
+            match instruction:
+                case Op():
+                    steps.append((ISSUE, self._op_step(instruction, agent, totals)))
+                case Wait(semaphore):
+                    steps.append((WAIT, self._number(semaphore)))
+                case Signal(semaphore):
+                    steps.append((SIGNAL, self._number(semaphore)))
+                case Drain(pipe, pending):
+                    self.arch.pipe(pipe)
+                    steps.append((DRAIN, (self._pipes[pipe], pending)))
+                case Spend(cycles):
+                    steps.append((SPEND, cycles))
+                case Loop():
+                    steps.append((LOOP, (instruction, self._steps(instruction.bodies[agent], agent, totals))))
+        return steps
+
+    def _number(self, semaphore: Semaphore) -> int:
+        return self.semaphores.setdefault(semaphore, len(self.semaphores))
+
+    def _op_step(self, op: Op, agent: str, totals: ScriptSteps) -> OpStep:
+        price = price_of(op, self.arch)
+        if op.body is not None:
+            price.hold_cycles, price.latency_cycles = self._time_body(op.body), 0
+        pipe, repeats = self._pipes[op.pipe], prod(op.loop_counts)
+        totals.pipe_cycles[pipe] = totals.pipe_cycles.get(pipe, 0) + repeats * price.hold_cycles
+        if op.writes and price.bytes:
+            totals.buffer_bytes[op.writes.ring.buffer] += int(repeats * price.bytes)
+        stream, level_cycles = -1, []
+        if price.level_bytes:
+            stream = self._streams.get(stream_of(op), -1)
+            key = (stream, 1 / op.multicast)
+            totals.transfers[key] = totals.transfers.get(key, 0) + repeats * np.array(price.level_bytes)
+            levels = self.arch.memory.values()
+            for size, rate, level in zip(price.level_bytes, self.level_rates, levels, strict=True):
+                level_cycles.append(size / rate * (1 if op.writes else level.write_slowdown))
+        self.templates.append(Template(op, agent, price.bytes, price.padding_share))
+        return OpStep(
+            len(self.templates) - 1,
+            pipe,
+            self.arch.pipes[op.pipe].issue_cycles,
+            price.hold_cycles,
+            price.latency_cycles,
+            price.queued_cycles,
+            tuple([self._number(semaphore) for semaphore in op.wait]),
+            tuple([self._number(semaphore) for semaphore in op.signal if not semaphore.pieces]),
+            tuple([(self._number(each), each.pieces) for each in op.signal if each.pieces]),
+            tuple(level_cycles),
+            stream,
+            1 / op.multicast,
+            not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
+        )

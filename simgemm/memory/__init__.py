@@ -1,0 +1,1 @@
+"""What an op costs on its pipe and on each level of memory, and how far down its bytes go."""

@@ -1,0 +1,120 @@
+"""The fixed cost of each op, from the arch's numbers and the op's geometry."""
+
+from dataclasses import dataclass
+from math import ceil, gcd, prod
+
+from simgemm.arch import Arch, Pipe
+from simgemm.errors import SimgemmError, unknown
+from simgemm.integers import ceil_div
+from simgemm.program import Op, Tensor
+
+
+@dataclass(slots=True)
+class Price:
+    hold_cycles: float
+    """How long it holds its pipe, if memory keeps up."""
+    latency_cycles: float
+    bytes: float = 0
+    """What it delivers."""
+    level_bytes: tuple[float, ...] = ()
+    """What each level would move if all of it got that far."""
+    queued_cycles: float | None = None
+    """How much of its work may remain when its agent goes on; None for all."""
+    padding_share: float = 0
+
+
+@dataclass(slots=True)
+class Runs:
+    """The contiguous pieces of one copy."""
+
+    count: int
+    length_bytes: int
+    pitch_bytes: int
+
+    @classmethod
+    def of(cls, tensor: Tensor, size: tuple[int, int, int]) -> "Runs":
+        extent = tensor.extent(size)
+        if not min(extent):
+            return cls(0, 0, 0)
+        count, length, pitch = tensor.layout.runs(*extent)
+        bits = tensor.format.bits
+        return cls(count, ceil_div(length * bits, 8), pitch * bits // 8)
+
+    def lines(self, line_bytes: int) -> float:
+        """Lines touched, on average over the offsets at which a run can start."""
+        step = gcd(self.pitch_bytes, line_bytes)
+        if self.length_bytes and step % self.length_bytes == 0:
+            return self.count
+        return self.count * ((ceil_div(self.length_bytes, step) - 1) * step / line_bytes + 1)
+
+    def misaligned(self, align_bytes: int) -> float:
+        """How many runs start off this alignment."""
+        return self.count * (1 - gcd(self.pitch_bytes, align_bytes) / align_bytes)
+
+
+def price_of(op: Op, arch: Arch) -> Price:
+    pipe = arch.pipe(op.pipe)
+    if op.tensor is not None:
+        return _transfer(op, op.tensor, pipe, arch)
+    assert op.writes is not None
+    if op.kind == "mma":
+        return _multiply(op, pipe, arch)
+    ring = op.writes.ring
+    elements = prod(ring.holds.extent(op.size))
+    if op.kind == "move":
+        moved = elements * ring.format.bytes
+        return Price(pipe.overhead_cycles + moved / _copy_rate(op, pipe, arch), pipe.latency_cycles, moved)
+    if pipe.elements_per_cycle is None:
+        raise _unable(op, arch, "elements_per_cycle")
+    return Price(pipe.overhead_cycles + elements * op.passes / pipe.elements_per_cycle, pipe.latency_cycles)
+
+
+def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
+    operand = op.reads[0].ring.format
+    if operand.name not in pipe.macs_per_cycle:
+        raise _unable(op, arch, f"macs_per_cycle.{operand.name}")
+    macs = prod(op.size)
+    cycles = macs / pipe.macs_per_cycle[operand.name]
+    m, n, k = op.instruction or op.size
+    instructions = macs / (m * n * k)
+    if pipe.operand_bytes_per_cycle:
+        cycles = max(cycles, instructions * (m + n) * k * operand.bytes / pipe.operand_bytes_per_cycle)
+    price = Price(pipe.overhead_cycles + cycles, pipe.latency_cycles)
+    price.padding_share = 1 - prod(op.inside) / macs
+    if pipe.queue_instructions:
+        price.queued_cycles = pipe.queue_instructions * cycles / instructions
+    return price
+
+
+def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
+    runs = Runs.of(tensor, op.inside)
+    inside_bytes = runs.count * runs.length_bytes
+    # A load fills its slot's padding too, but a store drops it.
+    moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
+    cycles = (
+        pipe.overhead_cycles
+        + max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
+        + runs.count * pipe.cycles_per_run
+        + runs.misaligned(pipe.align_bytes) * pipe.misaligned_cycles_per_run
+        + (moved - inside_bytes) / pipe.line_bytes * pipe.outside_cycles_per_line
+    )
+    levels = list(arch.memory.values())
+    latency = pipe.latency_cycles
+    if op.served_by:
+        if op.served_by not in arch.memory:
+            raise unknown("memory level", op.served_by, arch.memory, f"on {arch.name}")
+        levels = levels[: list(arch.memory).index(op.served_by) + 1]
+        latency += sum(level.latency_cycles for level in levels)
+    level_bytes = [runs.lines(level.line_bytes) * level.line_bytes for level in levels]
+    return Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
+
+
+def _copy_rate(op: Op, pipe: Pipe, arch: Arch) -> float:
+    rate = pipe.bytes_per_cycle_to.get(op.writes.ring.buffer if op.writes else "", pipe.bytes_per_cycle)
+    if rate is None:
+        raise _unable(op, arch, "bytes_per_cycle")
+    return rate
+
+
+def _unable(op: Op, arch: Arch, key: str) -> SimgemmError:
+    return SimgemmError(f"The pipe {op.pipe} of {arch.name} cannot run {op.label!r}: it has no {key}.")

@@ -1,0 +1,183 @@
+"""How far down the memory levels each wave's bytes go, from the panels that earlier waves touched.
+
+The blocks of a wave stream along k together, so a panel that several of them read is fetched once. A panel
+read again d waves later is still cached if the distinct bytes of d waves fit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simgemm.arch import Level
+from simgemm.numerics.formats import Array
+from simgemm.program import Items, Op, Phase, Tensor
+
+MAX_ANALYSED_ITEMS = 1 << 15
+# Caches are not exact LRU, so hits fade out over this share of the capacity on either side of it.
+_FADE = 0.25
+_INPUTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
+
+Stream = tuple[Tensor, bool]
+"""A tensor, and whether it is being stored."""
+
+
+def stream_of(op: Op) -> Stream | None:
+    """The stream of an op whose hits depend on the tile order."""
+    return None if op.tensor is None or op.served_by else (op.tensor, op.kind == "store")
+
+
+@dataclass
+class Traffic:
+    streams: list[Stream]
+    table: Array
+    """waves x streams x (the share of bytes that reaches each level, latency, cores on one address).
+
+    One more stream at the end reaches every level at no latency, for ops that name their own level.
+    """
+
+    def rows(self, waves: Array) -> Array:
+        """The table's row for each wave. Waves past those analysed repeat its second half."""
+        analysed = len(self.table)
+        settled = analysed // 2
+        return np.where(waves < analysed, waves, settled + (waves - settled) % (analysed - settled))
+
+
+@dataclass
+class _Reads:
+    """One tensor's panel reads as one level sees them."""
+
+    wave: Array
+    bytes: Array
+    first: Array
+    """Whether no other core of the same group makes the same read in this wave."""
+    gap: Array
+    """Waves since the group last read the panel; 0 if it never has."""
+
+
+def analyse(phase: Phase) -> Traffic:
+    arch = phase.program.arch
+    ops = (op for shape in phase.census for op in phase.script(shape).ops)
+    streams = list(dict.fromkeys(filter(None, map(stream_of, ops))))
+    waves = min(phase.waves, max(8, MAX_ANALYSED_ITEMS // phase.lanes))
+    schedule = phase.schedule(np.arange(waves))
+    wave, lane = np.nonzero(schedule.real)
+    items = Items(*(column[wave, lane] for column in schedule))
+    sizes = [_panel_bytes(tensor, items, stored) for tensor, stored in streams]
+
+    table = np.ones((waves, len(streams) + 1, len(arch.memory) + 2))
+    table[:, :, -2] = 0
+    waits = np.ones((waves, len(streams)))
+    for depth, level in enumerate(arch.memory.values()):
+        table[:, :-1, -2] += waits * level.latency_cycles
+        if depth + 1 == len(arch.memory):
+            break
+        table[:, :, depth + 1] = table[:, :, depth]
+        if level.capacity_bytes or level.merge_share:
+            group = level.copy_of(lane % phase.cores, arch.cores)
+            passed, missed = _filter(phase, level, streams, sizes, items, wave, group, waves)
+            table[:, :-1, depth + 1] = np.minimum(table[:, :-1, depth], passed)
+            waits = np.minimum(waits, missed)
+    if any(pipe.same_address_slowdown for pipe in arch.pipes.values()):
+        for index, (tensor, stored) in enumerate(streams):
+            if not stored:
+                table[:, index, -1] = _sharers(tensor, items, wave, waves)
+    return Traffic(streams, table)
+
+
+def _filter(
+    phase: Phase,
+    level: Level,
+    streams: list[Stream],
+    sizes: list[Array],
+    items: Items,
+    wave: Array,
+    group: Array,
+    waves: int,
+) -> tuple[Array, Array]:
+    """For each wave and stream: the share of bytes that passes this level, and of requests that wait."""
+    reads = [
+        _reads(tensor, items, size, wave, group, waves)
+        for (tensor, _), size in zip(streams, sizes, strict=True)
+    ]
+    copies = int(group.max()) + 1
+    capacity = level.capacity_bytes * level.usable_share
+    merged = level.merge_share if level.merge_share is not None else 1
+    hit_by_gap, hit_if_warm = np.zeros(waves), 0.0
+    if capacity:
+        by_gap = sum(
+            (np.bincount(read.gap, read.bytes * read.first, waves) for read in reads), np.zeros(waves)
+        )
+        new_after = by_gap.sum() - np.concatenate(([0], np.cumsum(by_gap[1:])))
+        footprint = np.minimum(np.cumsum(new_after) / waves, by_gap[0]) / copies
+        hit_by_gap[1:] = _hit_share(footprint[:-1] / capacity)
+        hit_if_warm = float(_hit_share(by_gap[0] * phase.waves / waves / copies / capacity))
+
+    passed, missed = np.ones((2, waves, len(streams)))
+    for index, ((tensor, stored), read) in enumerate(zip(streams, reads, strict=True)):
+        if stored:
+            written = read.bytes.sum() * phase.waves / waves / copies
+            passed[:, index] = max(0, 1 - capacity * level.dirty_share / written)
+            missed[:, index] = not capacity
+            continue
+        warm = phase.program.problem.l2 == "warm" or tensor.name not in _INPUTS
+        hit_by_gap[0] = hit_if_warm if warm else 0
+        missing = read.bytes * (1 - hit_by_gap[read.gap])
+        asked = np.maximum(np.bincount(read.wave, read.bytes, waves), 1e-9)
+        passed[:, index] = (
+            np.bincount(read.wave, missing * np.where(read.first, 1, 1 - merged), waves) / asked
+        )
+        missed[:, index] = np.bincount(read.wave, missing, waves) / asked
+    return passed, missed
+
+
+def _hit_share(fullness: Array) -> Array:
+    return np.asarray(np.clip((1 + _FADE - fullness) / (2 * _FADE), 0, 1))
+
+
+def _panel_bytes(tensor: Tensor, items: Items, stored: bool) -> Array:
+    size = np.full(len(items.m), tensor.format.bytes * (1 if stored else tensor.planes))
+    for axis, group in zip(tensor.axes, tensor.groups, strict=True):
+        if axis != "1":
+            size *= np.ceil(getattr(items, axis) / group)
+    return size
+
+
+def _panels(tensor: Tensor, items: Items) -> tuple[Array, Array, int] | None:
+    """Each item's panel, its offset within the panel, and the panels' width. None if no two share one."""
+    axes = [axis for axis in tensor.axes if axis in "mn"]
+    if len(axes) != 1:
+        return None
+    width = int(getattr(items, axes[0]).max())
+    panel, offset = np.divmod(getattr(items, f"{axes[0]}0"), width)
+    part = items.batch * (items.plane.max() + 1) + items.plane
+    return part * (panel.max() + 1) + panel, offset, width
+
+
+def _reads(tensor: Tensor, items: Items, size: Array, wave: Array, group: Array, waves: int) -> _Reads:
+    panels = _panels(tensor, items)
+    if panels is None:
+        return _Reads(wave, size, np.ones(len(wave), bool), np.zeros_like(wave))
+    panel, offset, width = panels
+    key = ((panel * (group.max() + 1) + group) * waves + wave) * width + offset
+    order = np.argsort(key)
+    key = key[order]
+    visit = key // width
+    begins = np.concatenate(([True], visit[1:] != visit[:-1]))
+    visits = visit[begins]
+    again = np.concatenate(([False], visits[1:] // waves == visits[:-1] // waves))
+    gap = np.where(again, visits - np.concatenate(([0], visits[:-1])), 0)
+    first = np.concatenate(([True], key[1:] != key[:-1]))
+    return _Reads(wave[order], size[order], first, gap[np.cumsum(begins) - 1])
+
+
+def _sharers(tensor: Tensor, items: Items, wave: Array, waves: int) -> Array:
+    """How many blocks read the same addresses at once. Different variants walk k in different orders."""
+    panels = _panels(tensor, items)
+    if panels is None:
+        return np.ones(waves)
+    panel, offset, width = panels
+    distinct = np.unique(
+        ((panel * width + offset) * (items.variant.max() + 1) + items.variant) * waves + wave
+    )
+    readers = np.bincount(wave, minlength=waves)
+    return np.maximum(readers, 1) / np.maximum(np.bincount(distinct % waves, minlength=waves), 1)
