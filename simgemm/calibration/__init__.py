@@ -1,0 +1,1 @@
+"""Measuring real devices, reading their profilers' files, fitting archs and reporting the error."""

@@ -1,0 +1,1 @@
+"""Runs a program's ops through real slot contents. It knows no chip or kernel by name."""

@@ -1,0 +1,1 @@
+"""Readers of a result, one for each way of showing it."""
