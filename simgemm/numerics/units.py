@@ -27,6 +27,10 @@ UNITS = {
     for unit in (
         Unit("fma-chain", "declared model: one fused multiply-add for each k, in rising order"),
         Unit("ascend-cube", "declared model: the cube's inner rounding is unpublished"),
+        *(
+            Unit(name, "declared model: one fused multiply-add for each k, in rising order")
+            for name in ("ascend-cube-a5", "musa-mma", "h100", "v100", "a100", "ada", "b200", "sme", "sme-k1")
+        ),
     )
 }
 
