@@ -1,0 +1,100 @@
+"""The look that all plots share, and saving them. Needs no display, and loads matplotlib only to draw."""
+
+import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simgemm import files
+from simgemm.errors import SimgemmError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PURPLE = "#0072B2", "#E69F00", "#009E73", "#CC79A7"
+SKY, RED, YELLOW = "#56B4E9", "#D55E00", "#F0E442"
+PALETTE = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED, YELLOW)
+INK, GREY, FAINT = "#222222", "#6B6B6B", "#E4E4E4"
+COLOUR_MAP = "viridis"
+
+# Without these, each file would carry the time of day.
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_SETTINGS: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "figure.dpi": 120,
+    "figure.titlesize": 11,
+    "font.size": 9,
+    "grid.color": FAINT,
+    "hatch.linewidth": 0.7,
+    "image.cmap": COLOUR_MAP,
+    "legend.frameon": False,
+    "svg.hashsalt": "simgemm",
+    "text.color": INK,
+    # A `$` in a user's name is not a formula.
+    "text.parse_math": False,
+}
+
+
+@contextmanager
+def styled_figure(width_inches: float = 10, height_inches: float = 5) -> Iterator["Figure"]:
+    """Yield an empty figure with a constrained layout. Draw on it inside the `with` block."""
+    from matplotlib.ticker import FuncFormatter, LogFormatter, NullFormatter
+
+    with _settings():
+        figure = _figure_class()(figsize=(width_inches, height_inches), layout="constrained")
+        yield figure
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                # The default labels of a logarithmic axis are formulas.
+                if isinstance(axis.get_major_formatter(), LogFormatter):
+                    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+                if isinstance(axis.get_minor_formatter(), LogFormatter):
+                    axis.set_minor_formatter(NullFormatter())
+
+
+def check_figure_path(path: Path | None) -> None:
+    """Refuse a suffix that names no picture format. Call it before long work, beside `check_outputs`."""
+    if path is not None and path.suffix[1:].lower() not in _METADATA:
+        raise SimgemmError(f"Cannot write the plot {path}: its name must end in .png, .svg or .pdf.")
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    """Write a PNG, SVG or PDF atomically. The same figure always gives the same bytes."""
+    check_figure_path(path)
+    with files.replacing(path) as draft:
+        draft.write_bytes(figure_bytes(figure, path.suffix[1:].lower()))
+
+
+def figure_bytes(figure: "Figure", kind: str = "png") -> bytes:
+    picture = io.BytesIO()
+    with _settings():
+        figure.savefig(picture, format=kind, metadata=_METADATA[kind])
+    return picture.getvalue()
+
+
+def _settings() -> AbstractContextManager[None]:
+    import matplotlib.style
+    from cycler import cycler
+
+    return matplotlib.style.context(["default", _SETTINGS | {"axes.prop_cycle": cycler(color=PALETTE)}])
+
+
+@cache
+def _figure_class() -> "type[Figure]":
+    from matplotlib.figure import Figure
+
+    class NotebookFigure(Figure):
+        """Shows itself in Jupyter even if pyplot was never imported."""
+
+        def _repr_png_(self) -> bytes:
+            return figure_bytes(self)
+
+    return NotebookFigure
