@@ -1,0 +1,51 @@
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from simgemm import SimgemmError
+from simgemm.workers import job_count, parallel_map
+
+UNGUARDED_SCRIPT = """
+import itertools, os, time
+from simgemm.workers import parallel_map
+
+def slow(item):
+    time.sleep(0.05)
+    return item, os.getpid()
+
+print("started", flush=True)
+try:
+    for expected, (item, pid) in enumerate(parallel_map(slow, itertools.count(), jobs=2, total=10**9)):
+        assert item == expected
+        if item == 40:
+            print(pid != os.getpid(), flush=True)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+def test_a_small_job_stays_in_this_process():
+    assert list(parallel_map(lambda item: (item, os.getpid()), range(3))) == [
+        (i, os.getpid()) for i in range(3)
+    ]
+
+
+def test_an_endless_job_in_an_unguarded_script_runs_in_order_and_stops_cleanly(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, tmp_path / "script.py"], start_new_session=True, **pipes
+    ) as script:
+        lines = [script.stdout.readline(), script.stdout.readline()]
+        os.killpg(script.pid, signal.SIGINT)
+        assert lines == ["started\n", "True\n"]
+        assert script.communicate(timeout=60) == ("interrupted\n", "")
+
+
+def test_a_bad_job_count_is_refused(monkeypatch):
+    monkeypatch.setenv("SIMGEMM_JOBS", "0")
+    with pytest.raises(SimgemmError, match="SIMGEMM_JOBS = '0'"):
+        job_count()
