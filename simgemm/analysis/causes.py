@@ -1,36 +1,152 @@
-"""Splits the total time into causes that add up to it, along the critical path."""
+"""Splits the total time into periods and into causes, each of which add up to it, and names what binds."""
 
-from collections import defaultdict
+from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
-from simgemm.analysis.critical_path import critical_path
+from simgemm.analysis.critical_path import CriticalPath, critical_path
+from simgemm.analysis.stalls import find_stalls, of_kind
+from simgemm.integers import ceil_div
+from simgemm.memory.prices import price_of
+from simgemm.program import Program
 from simgemm.trace import Trace
 
+_MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "idle_cores")
+_LABELS = {
+    "matrix": "the matrix unit working",
+    "padding": "padding at edges",
+    "matrix_overhead": "the matrix unit below its peak rate",
+    "idle_cores": "idle cores in the last wave",
+    "free_slot": "waiting for a free slot",
+    "store": "waiting for the store",
+    "latency": "memory latency",
+    "issuing": "issuing and synchronising",
+    "launch": "the launch",
+}
+_BINDING_SHARE = 0.1
+"""A cause that idles the matrix unit for less than this share of the time is a loss, but not the limit."""
+_NOTABLE_SHARE = 0.02
 
-def causes_cycles(trace: Trace) -> dict[str, float]:
-    """Cycles by cause, largest first: a pipe, a memory level, latency, issuing or the launch."""
-    path, levels = critical_path(trace), list(trace.program.arch.memory)
-    working = np.clip(trace.release[path.op], path.since, path.until) - path.since
-    cycles: defaultdict[str, float] = defaultdict(float)
-    for row, work, total in zip(path.op.tolist(), working, path.until - path.since, strict=True):
-        limit, op = trace.limit[row], trace.op(row)
-        cycles[levels[limit] if limit >= 0 else op.pipe] += work
-        cycles["memory latency" if op.tensor else op.pipe] += total - work
-    cycles["launch"] = trace.launch_cycles + trace.program.arch.start_cycles
-    cycles["issuing"] = trace.cycles - sum(cycles.values())
+
+@dataclass(frozen=True)
+class Breakdown:
+    periods_us: dict[str, float]
+    """launch, fill (up to the first mma), steady, and drain (after the last)."""
+    causes_us: dict[str, float]
+    """Largest first. `matrix` is the useful work at the chip's peak rate; all the others are losses."""
+    labels: dict[str, str]
+    """Each cause in words."""
+    limiter: str
+    """The cause that sets the pace for longest."""
+    bound: str
+
+
+def break_down(trace: Trace) -> Breakdown:
+    program, path = trace.program, critical_path(trace)
+    stalls = find_stalls(trace, path)
+    cycles, pacing = stalls.cycles, stalls.pacing_cycles
+    _blame_full_level(trace, cycles, pacing)
+    for cause in cycles:
+        if cause != "matrix" and cycles[cause] < min(_BINDING_SHARE * trace.cycles, cycles["matrix"]):
+            pacing["matrix"] += pacing[cause] - cycles[cause]
+            pacing[cause] = cycles[cause]
+    limiter = max(pacing, key=pacing.__getitem__)
+    cycles |= _split_matrix_time(trace, cycles["matrix"])
+
+    clock_mhz = program.arch.clock_mhz
     ranked = sorted(cycles.items(), key=lambda item: -item[1])
-    return {cause: float(value) for cause, value in ranked if value > 1e-6}
+    causes_us = {cause: each / clock_mhz for cause, each in ranked if each > 1e-9 * trace.cycles}
+    periods_us = {name: each / clock_mhz for name, each in _periods(trace, path, cycles["launch"]).items()}
+    labels = {cause: _label(cause, program) for cause in causes_us}
+    return Breakdown(periods_us, causes_us, labels, limiter, _sentence(program, causes_us, limiter))
 
 
 def bound_sentence(trace: Trace) -> str:
-    cause, cycles = next(iter(causes_cycles(trace).items()))
+    return break_down(trace).bound
+
+
+def _periods(trace: Trace, path: CriticalPath, launch: float) -> dict[str, float]:
+    is_mma = of_kind(trace, "mma")[trace.template]
+    on_path = path.op[is_mma[path.op]]
+    if not is_mma.any():
+        return {"launch": launch, "fill": 0.0, "steady": trace.cycles - launch, "drain": 0.0}
+    if len(on_path):
+        is_mma &= np.isin(trace.core, trace.core[on_path])
+    first = is_mma.nonzero()[0][trace.start[is_mma].argmin()]
+    launches = sum(each.launches for each in trace.program.phases[: trace.tiles.phase[trace.tile[first]] + 1])
+    early = min(launch, launches * (trace.launch_cycles + trace.program.arch.start_cycles))
+    fill = max(0.0, float(trace.start[first]) - early)
+    drain = max(0.0, trace.cycles - float(trace.release[is_mma].max()) - (launch - early))
+    return {"launch": launch, "fill": fill, "steady": trace.cycles - launch - fill - drain, "drain": drain}
+
+
+def _blame_full_level(trace: Trace, cycles: dict[str, float], pacing: dict[str, float]) -> None:
+    """One core's loads may pause while others keep a level full. More slots would then gain nothing."""
     arch = trace.program.arch
-    what = (
-        f"{cause} bandwidth"
-        if cause in arch.memory
-        else f"the {cause} pipe"
-        if cause in arch.pipes
-        else cause
-    )
-    return f"Bound by {what}, which takes {cycles / trace.cycles:.0%} of the critical path."
+    needs = {
+        name: trace.bytes_moved[name]
+        / level.rate_bytes_per_cycle(arch.clock_mhz)
+        / ceil_div(arch.cores, level.shared_by_cores or arch.cores)
+        for name, level in arch.memory.items()
+    }
+    fullest = max(needs, key=needs.__getitem__)
+    excess = cycles["free_slot"] - max(0.0, trace.cycles - cycles["launch"] - needs[fullest])
+    if excess > 0:
+        share = excess / cycles["free_slot"]
+        for table in (cycles, pacing):
+            table[fullest] += table["free_slot"] * share
+            table["free_slot"] *= 1 - share
+
+
+def _split_matrix_time(trace: Trace, busy: float) -> dict[str, float]:
+    """The critical core's matrix time: an even share of the work, in three parts, and what it did beyond."""
+    program, arch = trace.program, trace.program.arch
+    pipe = arch.pipes[arch.matrix_pipe(program.problem.dtype)]
+    units = ceil_div(arch.cores, pipe.shared_by_cores)
+    peak_macs_per_cycle = pipe.macs_per_cycle[program.problem.dtype] * units
+    ops = [
+        (op, tiles * prod(op.loop_counts))
+        for phase in program.phases
+        for shape, tiles in phase.census.items()
+        for op in phase.script(shape).ops
+        if op.kind == "mma"
+    ]
+    if any(op.body for op, _ in ops):
+        rows = np.flatnonzero(of_kind(trace, "mma")[trace.template])
+        held = float((trace.release[rows] - trace.start[rows]) @ trace.tiles.core_weight[trace.tile[rows]])
+    else:
+        held = sum(price_of(op, arch).hold_cycles * count for op, count in ops)
+    useful = program.problem.flops / 2 / peak_macs_per_cycle
+    padded = sum(prod(op.size) * count for op, count in ops) / peak_macs_per_cycle
+    marks = np.minimum(np.maximum.accumulate([0, useful, padded, held / units, busy]), busy)
+    return dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
+
+
+def _label(cause: str, program: Program) -> str:
+    if cause == "idle_cores" and all(phase.waves == 1 for phase in program.phases):
+        return "idle cores"
+    if cause in _LABELS:
+        return _LABELS[cause]
+    if cause in program.arch.memory:
+        return f"waiting for {cause}"
+    return f"waiting for the {cause} pipe" if cause in program.arch.pipes else f"the {cause} phase"
+
+
+def _sentence(program: Program, causes_us: dict[str, float], limiter: str) -> str:
+    arch, total = program.arch, sum(causes_us.values())
+    shares = {cause: each / total for cause, each in causes_us.items()}
+    if limiter == "matrix":
+        busy = sum(shares.get(part, 0) for part in _MATRIX_PARTS)
+        text = f"Bound by the matrix unit, busy {busy:.0%} of the time on the slowest core"
+    elif limiter in arch.memory or (limiter in arch.pipes and limiter not in _LABELS):
+        what = f"{limiter} bandwidth" if limiter in arch.memory else f"the {limiter} pipe"
+        text = f"Bound by {what}: the matrix unit waits for it {shares[limiter]:.0%} of the time"
+    else:
+        what = _label(limiter, program).replace("waiting for the", "the")
+        text = f"Bound by {what}, which takes {shares[limiter]:.0%} of the time"
+    loss = next((cause for cause in shares if cause not in ("matrix", limiter)), None)
+    if loss is not None and shares[loss] >= _NOTABLE_SHARE:
+        rank = "largest" if limiter == "matrix" else "next"
+        text += f"; the {rank} loss is {_label(loss, program)} ({shares[loss]:.0%})"
+    return f"{text}."

@@ -17,14 +17,18 @@ class CriticalPath(NamedTuple):
 
 
 def critical_path(trace: Trace) -> CriticalPath:
-    starts, ends, waited_for = trace.start.tolist(), trace.end.tolist(), trace.waited_for.tolist()
-    trailed = (trace.limit == TRAILED).tolist()
-    steps: list[tuple[int, float, float]] = []
-    row, now = int(trace.end.argmax()), trace.cycles
-    while row >= 0 and len(steps) <= len(trace):
-        before = waited_for[row]
-        until = min(now, ends[row])
-        now = min(until, ends[before] if trailed[row] else starts[row])
-        steps.append((row, now, until))
-        row = before
-    return CriticalPath(*(np.array(column[::-1]) for column in zip(*steps, strict=True)))
+    rows = _chain_back_from(trace, int(trace.end.argmax()))
+    # An op that trails another holds things up only from that one's end.
+    begins = np.where(trace.limit[rows] == TRAILED, trace.end[trace.waited_for[rows]], trace.start[rows])
+    # A successor may start before an op ends, so going back in time each stretch is cut by the later ones.
+    times = np.minimum.accumulate(np.column_stack((trace.end[rows], begins)).ravel())
+    return CriticalPath(rows[::-1], times[1::2][::-1], times[::2][::-1])
+
+
+def _chain_back_from(trace: Trace, row: int) -> Array:
+    waited_for = trace.waited_for.item
+    rows: dict[int, None] = {}
+    while row >= 0 and row not in rows:
+        rows[row] = None
+        row = waited_for(row)
+    return np.fromiter(rows, np.int64, len(rows))
