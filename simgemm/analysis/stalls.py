@@ -88,7 +88,9 @@ def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
 
 def _by_name(names: list[str], cause: Array, cycles: Array, total: float) -> dict[str, float]:
     sums: Counter[str] = Counter()
-    for name, each in zip(names, np.bincount(cause.ravel(), cycles.ravel(), len(names)).tolist(), strict=True):
+    for name, each in zip(
+        names, np.bincount(cause.ravel(), cycles.ravel(), len(names)).tolist(), strict=True
+    ):
         sums[name] += each
     return {**sums, "matrix": max(0.0, total - float(cycles.sum())) + sums["matrix"]}
 
