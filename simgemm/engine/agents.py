@@ -1,11 +1,10 @@
 """Blocks, and the agents in them that walk their scripts and issue ops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-import simpy
-
-from simgemm.engine.pipes import Flight, Signals
+from simgemm.engine.flights import Flight
+from simgemm.engine.pipes import Signals
 from simgemm.engine.skipping import MIN_SKIPPABLE_COUNT, LoopRun
 from simgemm.engine.steps import DRAIN, ISSUE, LOOP, SPEND, WAIT, Step
 from simgemm.program.ops import Loop
@@ -36,18 +35,18 @@ class AgentRun:
         self.waited_for, self.reason = after, BLOCK_START
         self.blocked_on_semaphore: int | None = None
         self.blocked_on_pipe: int | None = None
-        self._pending = [0] * len(block.core.pipes)
+        self.pending = [0] * len(block.core.pipes)
         self._pending_allowed = 0
         self._blocked_reason = DRAINED
         self._latest: Flight | None = None
         self._walker = self._walk_tiles()
 
-    def resume(self, _event: simpy.Event | None = None) -> None:
+    def resume(self, _cause: object = None) -> None:
         next(self._walker, None)
 
     def op_ended(self, pipe: int, number: int, now: float) -> None:
-        self._pending[pipe] -= 1
-        if pipe == self.blocked_on_pipe and self._pending[pipe] <= self._pending_allowed:
+        """One of its ops has ended on the pipe that it is blocked on."""
+        if self.pending[pipe] <= self._pending_allowed:
             self.blocked_on_pipe = None
             if now > self.clock:
                 self.clock, self.waited_for, self.reason = now, number, self._blocked_reason
@@ -56,8 +55,8 @@ class AgentRun:
     def _walk_tiles(self) -> Iterator[None]:
         run, block = self.run, self.block
         for tile in block.tiles:
-            yield from self._walk(run.steps[tile].agents.get(self.name, []), tile, 0)
-        yield from self._walk([(DRAIN, (pipe, 0)) for pipe, count in enumerate(self._pending) if count], 0, 0)
+            yield from self._walk(run.steps[tile].agents.get(self.name, []), tile, (0,))
+        yield from self._walk([(DRAIN, (pipe, 0)) for pipe, left in enumerate(self.pending) if left], 0, (0,))
         if self._sleep():
             yield
         block.unfinished -= 1
@@ -66,72 +65,77 @@ class AgentRun:
 
     def _sleep(self) -> bool:
         """Ask to be resumed when simpy's clock reaches the agent's, if it has not yet."""
-        env = self.run.env
-        if self.clock <= env.now:
+        delay = self.clock - self.run.env.now
+        if delay <= 0:
             return False
-        env.timeout(self.clock - env.now).callbacks.append(self.resume)
+        self.run.env.timeout(delay).callbacks.append(self.resume)
         return True
 
-    def _walk(self, steps: list[Step], tile: int, iteration: int) -> Iterator[None]:
-        run, pending, pipes = self.run, self._pending, self.block.core.pipes
-        for code, step in steps:
-            if code == ISSUE:
-                index = step.pipe
-                if pending[index] >= run.queue_depths[index]:
-                    self._block_on(index, run.queue_depths[index] - 1, QUEUE_FULL)
-                    yield
-                self.clock += step.issue_cycles
-                if run.contended[index] and self._sleep():
-                    yield
-                flight = self._latest = Flight(next(run.numbers), step, self, tile, iteration)
-                pending[index] += 1
-                pipe = pipes[index]
-                pipe.queue.append(flight)
-                if not pipe.stalled:
-                    pipe.resume()
-                if step.queued_cycles is not None and flight.release - step.queued_cycles > self.clock:
-                    self.clock = flight.release - step.queued_cycles
-                    self.waited_for, self.reason = flight.number, QUEUE_FULL
-            elif code == WAIT:
-                signals = self.signals[step]
-                while not signals.tokens:
-                    self.blocked_on_semaphore = step
-                    signals.waiters.append(self)
-                    yield
-                self.blocked_on_semaphore = None
-                time, giver, _ = signals.tokens.popleft()
-                if time > self.clock:
-                    self.clock, self.waited_for, self.reason = time, giver, FIRST_SEMAPHORE + step
-            elif code == SPEND:
-                self.clock += step
-            elif code == DRAIN:
-                if pending[step[0]] > step[1]:
-                    self._block_on(step[0], step[1], DRAINED)
-                    yield
-            elif code == LOOP:
-                yield from self._repeat(step[0], step[1], tile, iteration)
-            else:
-                self.signals[step].give((self.clock, self.waited_for, None))
+    def _walk(self, steps: list[Step], tile: int, iterations: Iterable[int]) -> Iterator[None]:
+        run, pending, pipes = self.run, self.pending, self.block.core.pipes
+        for iteration in iterations:
+            for code, step in steps:
+                if code == ISSUE:
+                    index = step.pipe
+                    if pending[index] >= step.queue_depth:
+                        self.blocked_on_pipe, self._blocked_reason = index, QUEUE_FULL
+                        self._pending_allowed = step.queue_depth - 1
+                        yield
+                    self.clock += step.issue_cycles
+                    if run.contended[index] and self._sleep():
+                        yield
+                    flight = self._latest = Flight(run.issued, step, self, tile, iteration)
+                    run.issued += 1
+                    pending[index] += 1
+                    pipe = pipes[index]
+                    pipe.queue.append(flight)
+                    if not pipe.stalled:
+                        pipe.resume(run.env.now)
+                    if step.queued_cycles is not None and flight.release - step.queued_cycles > self.clock:
+                        self.clock = flight.release - step.queued_cycles
+                        self.waited_for, self.reason = flight.number, QUEUE_FULL
+                elif code == WAIT:
+                    if step in run.contended_semaphores and self._sleep():
+                        yield
+                    signals = self.signals[step]
+                    while not signals.tokens:
+                        self.blocked_on_semaphore = step
+                        signals.waiters.append(self)
+                        yield
+                    self.blocked_on_semaphore = None
+                    time, giver, _ = signals.tokens.popleft()
+                    if time > self.clock:
+                        self.clock, self.waited_for, self.reason = time, giver, FIRST_SEMAPHORE + step
+                elif code == SPEND:
+                    self.clock += step
+                elif code == DRAIN:
+                    if pending[step[0]] > step[1]:
+                        self.blocked_on_pipe, self._pending_allowed = step
+                        self._blocked_reason = DRAINED
+                        yield
+                elif code == LOOP:
+                    yield from self._walk(step[1], tile, self._iterations(step[0], tile, iteration))
+                else:
+                    self.signals[step].give((self.clock, self.waited_for, None), run.env.now)
 
-    def _block_on(self, pipe: int, pending_allowed: int, reason: int) -> None:
-        self.blocked_on_pipe, self._pending_allowed, self._blocked_reason = pipe, pending_allowed, reason
-
-    def _repeat(self, loop: Loop, body: list[Step], tile: int, outer: int) -> Iterator[None]:
-        base, skipper = outer * loop.count, self.run.skipper
+    def _iterations(self, loop: Loop, tile: int, outer: int) -> Iterable[int]:
+        first, skipper = outer * loop.count, self.run.skipper
         if skipper is None or loop.count < MIN_SKIPPABLE_COUNT:
-            for counter in range(loop.count):
-                yield from self._walk(body, tile, base + counter)
-            return
+            return range(first, first + loop.count)
         key = (tile, loop, outer)
         if key not in self.block.loops:
             self.block.loops[key] = LoopRun(skipper, self.block, loop)
-        shared, counter = self.block.loops[key], 0
-        while counter < shared.count:
+        return self._unskipped(self.block.loops[key], first, self.name == loop.pacer)
+
+    def _unskipped(self, loop: LoopRun, first: int, paces: bool) -> Iterator[int]:
+        counter = 0
+        while counter < loop.count:
+            if counter == loop.begun:
+                loop.begun += 1
+            yield first + counter
             counter += 1
-            shared.begun = max(shared.begun, counter)
-            yield from self._walk(body, tile, base + counter - 1)
-            if self.name == loop.pacer and self._latest is not None:
-                if self._latest.ended:
-                    shared.mark(self.clock)
+            if paces and self._latest is not None:
+                if self._latest.processed:
+                    loop.mark(self.clock)
                 else:
-                    self._latest.marks += (shared,)
+                    self._latest.marks += (loop,)

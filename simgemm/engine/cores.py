@@ -1,8 +1,6 @@
 """One phase on the chip: cores with their pipes and links, taking blocks as they have room."""
 
-from array import array
 from collections import Counter, deque
-from itertools import count
 
 import numpy as np
 import simpy
@@ -34,18 +32,18 @@ class PhaseRun:
         self.steps = [table[script] for script in self.scripts]
         self.semaphores = list(table.semaphores)
         self.pieces = [semaphore.pieces for semaphore in self.semaphores]
-        self.numbers = count()
-        self.rows = array("d")
+        self.issued = 0
+        self.rows = bytearray()
         self.tile_cores = np.zeros(len(self.scripts), np.int16)
 
         arch = phase.program.arch
         agents: dict[str, set[str]] = {name: set() for name in arch.pipes}
         for template in table.templates:
             agents[template.op.pipe].add(template.agent)
-        self.queue_depths = [pipe.queue_depth for pipe in arch.pipes.values()]
         self.contended = [
             len(agents[name]) * phase.resident * pipe.shared_by_cores > 1 for name, pipe in arch.pipes.items()
         ]
+        self.contended_semaphores = {number for number, names in table.waiters.items() if len(names) > 1}
         self.cores = self._make_cores()
         self.skipper = Skipper(self.cores) if fold else None
 
@@ -85,7 +83,7 @@ class PhaseRun:
             for name, pipe in arch.pipes.items():
                 key = (name, core // pipe.shared_by_cores)
                 if key not in shared:
-                    run = shared[key] = PipeRun(self.env, pipe, traffic, self.rows.extend)
+                    run = shared[key] = PipeRun(self.env, pipe, traffic)
                     run.flows = [Flow(link, weight, run.served) for link, weight in links[index]]
                 pipes.append(shared[key])
             cores.append(
@@ -115,8 +113,8 @@ class PhaseRun:
         names = list(self.phase.program.arch.pipes)
         waits = [self._agent_wait(agent, names) for agent in core.blocks[0].agents]
         for name, pipe in zip(names, core.pipes, strict=True):
-            if pipe.queue and (flight := pipe.queue[0]).waits_done < len(flight.step.waits):
-                semaphore = self.semaphores[flight.step.waits[flight.waits_done]]
+            if pipe.queue and (flight := pipe.queue[0]).waits:
+                semaphore = self.semaphores[flight.waits[0]]
                 label = self.table.templates[flight.step.template].op.label
                 waits.append(f"{label!r} on {name} waits for {semaphore.name!r}")
         return DeadlockError(

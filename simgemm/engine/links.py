@@ -10,6 +10,9 @@ from math import inf
 from typing import Any
 
 import simpy
+from simpy.events import NORMAL
+
+from simgemm.engine.flights import Flight
 
 _ROUNDING_CYCLES = 1e-6
 
@@ -19,61 +22,70 @@ class Flow:
 
     __slots__ = ("backlog", "finish", "link", "on_done", "weight")
 
-    def __init__(self, link: "Link", weight: float, on_done: Callable[[Any, int], None]) -> None:
+    def __init__(self, link: "Link", weight: float, on_done: Callable[[Flight, int, float], None]) -> None:
         self.link, self.weight, self.on_done = link, weight, on_done
         self.backlog = 0
         self.finish = 0.0
 
+    def send(self, cycles: float, flight: Flight, now: float) -> None:
+        """Start a transfer that would take `cycles` with the link to itself."""
+        link = self.link
+        if link.transfers:
+            link.virtual += (now - link.stamp) / link.weight
+        link.stamp = now
+        if not self.backlog:
+            link.weight += self.weight
+            self.finish = link.virtual
+        self.backlog += 1
+        self.finish += cycles
+        heappush(link.transfers, (self.finish, flight.number, self, flight))
+        # An alarm that has become too early is left to ring and set itself again, which is cheaper.
+        delay = (link.transfers[0][0] - link.virtual) * link.weight
+        if now + delay < link.due:
+            link.set_alarm(delay, now)
+
+
+class _Alarm(simpy.Event):
+    """A timeout that can be set again after it has rung."""
+
+    _ok = True
+
 
 class Link:
-    __slots__ = ("_alarm", "_due", "_env", "_level", "_stamp", "_transfers", "_virtual", "_weight")
+    __slots__ = ("_alarm", "_env", "_level", "_on_ring", "due", "stamp", "transfers", "virtual", "weight")
 
     def __init__(self, env: simpy.Environment, level: int) -> None:
         self._env, self._level = env, level
-        self._virtual = self._stamp = self._weight = 0.0
-        self._transfers: list[tuple[float, int, Flow, Any]] = []
-        self._alarm: simpy.Event | None = None
-        self._due = inf
+        self.virtual = self.stamp = self.weight = 0.0
+        self.transfers: list[tuple[float, int, Flow, Flight]] = []
+        self.due = inf
+        self._alarm = _Alarm(env)
+        self._on_ring: list[Any] = [self._ring]
 
-    def send(self, flow: Flow, cycles: float, number: int, transfer: Any, now: float) -> None:
-        """Start a transfer that would take `cycles` with the link to itself."""
-        if self._transfers:
-            self._virtual += (now - self._stamp) / self._weight
-        self._stamp = now
-        if not flow.backlog:
-            self._weight += flow.weight
-            flow.finish = self._virtual
-        flow.backlog += 1
-        flow.finish += cycles
-        heappush(self._transfers, (flow.finish, number, flow, transfer))
-        self._set_alarm(now)
+    def set_alarm(self, delay: float, now: float) -> None:
+        if self.due < inf:
+            # simpy cannot take an event back, so the later alarm is silenced and replaced.
+            self._alarm.callbacks = []
+            self._alarm = _Alarm(self._env)
+        self.due = now + delay
+        self._alarm.callbacks = self._on_ring
+        self._env.schedule(self._alarm, NORMAL, delay if delay > 0 else 0.0)
 
-    def _set_alarm(self, now: float) -> None:
-        # An alarm that has become too early is left to ring and set itself again, which is cheaper.
-        delay = (self._transfers[0][0] - self._virtual) * self._weight
-        if now + delay < self._due:
-            self._due = now + delay
-            self._alarm = self._env.timeout(delay if delay > 0 else 0)
-            self._alarm.callbacks.append(self._ring)
-
-    def _ring(self, alarm: simpy.Event) -> None:
-        if alarm is not self._alarm:
-            return
-        now, transfers = self._env.now, self._transfers
-        self._virtual += (now - self._stamp) / self._weight
-        self._stamp = now
-        served = self._virtual + (_ROUNDING_CYCLES + now * 1e-14) / self._weight
-        done = []
+    def _ring(self, _alarm: simpy.Event) -> None:
+        now, transfers = self._env.now, self.transfers
+        self.virtual += (now - self.stamp) / self.weight
+        self.stamp = now
+        served = self.virtual + (_ROUNDING_CYCLES + now * 1e-14) / self.weight
+        # What is sent from `on_done` sets no alarm of its own.
+        self.due = -inf
         while transfers and transfers[0][0] <= served:
-            _, _, flow, transfer = heappop(transfers)
+            _, _, flow, flight = heappop(transfers)
             flow.backlog -= 1
             if not flow.backlog:
-                self._weight -= flow.weight
-            done.append((flow, transfer))
-        self._due = inf
+                self.weight = self.weight - flow.weight if transfers else 0.0
+            flow.on_done(flight, self._level, now)
+        self.due = inf
         if transfers:
-            self._set_alarm(now)
+            self.set_alarm((transfers[0][0] - self.virtual) * self.weight, now)
         else:
-            self._weight = self._virtual = 0.0
-        for flow, transfer in done:
-            flow.on_done(transfer, self._level)
+            self.virtual = 0.0

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from simgemm.engine.cores import PhaseRun
+from simgemm.engine.flights import ROW
 from simgemm.engine.folding import folded_plan
 from simgemm.engine.plan import full_plan
 from simgemm.engine.steps import StepTable
@@ -15,7 +16,7 @@ from simgemm.program import Items, Phase, Program
 from simgemm.program.ops import Script
 from simgemm.trace import FIRST_SEMAPHORE, Tiles, Trace
 
-_COLUMNS = 11
+_TIMES = ("issue", "start", "release", "end")
 
 
 def run_program(program: Program, fold: bool = False) -> Trace:
@@ -26,8 +27,9 @@ def run_program(program: Program, fold: bool = False) -> Trace:
     for phase in program.phases:
         run = _run_phase(phase, fold, arch.start_cycles if phase.launches else 0)
         rows = _real_rows(run)
-        rows[1:5] += now + (launch_cycles if phase.launches else 0)
-        now = float(rows[4].max())
+        for name in _TIMES:
+            rows[name] += now + (launch_cycles if phase.launches else 0)
+        now = float(rows["end"].max())
         runs.append(run)
         tables.append(rows)
     return _gather(program, runs, tables, launch_cycles, fold)
@@ -45,18 +47,20 @@ def _run_phase(phase: Phase, fold: bool, start_cycles: float) -> PhaseRun:
 
 @lru_cache(maxsize=64)
 def _time_body(body: Program) -> float:
-    return sum(float(_real_rows(_run_phase(phase, True, 0))[4].max()) for phase in body.phases)
+    return sum(float(_real_rows(_run_phase(phase, True, 0))["end"].max()) for phase in body.phases)
 
 
-def _real_rows(run: PhaseRun) -> Array:
+def _real_rows(run: PhaseRun) -> dict[str, Array]:
     """The recorded columns in the order of issue, with any skipped time put back."""
-    rows = np.frombuffer(run.rows).reshape(-1, _COLUMNS)
-    columns = rows[np.argsort(rows[:, 0])].T.copy()
+    rows = np.frombuffer(run.rows, ROW)
+    order = np.argsort(rows["number"])
+    columns = {name: rows[name][order] for name in ROW.names or () if name != "number"}
+    run.rows = bytearray()
     if run.skipper is None:
         return columns
-    plan, tile = run.plan, columns[6].astype(np.int64)
+    plan, tile = run.plan, columns["tile"]
     tile_ends = np.zeros(len(run.tile_cores))
-    np.maximum.at(tile_ends, tile, columns[4])
+    np.maximum.at(tile_ends, tile, columns["end"])
     for core in run.cores:
         own = run.tile_cores == core.index
         if (plan.tile_weights[own] != 1).any():
@@ -69,7 +73,8 @@ def _real_rows(run: PhaseRun) -> Array:
                 if weights[at] != 1:
                     core.warp.stretch(ends[at - 1], ends[at], (weights[at] - 1) * (ends[at] - ends[at - 1]))
         ops = own[tile]
-        columns[1:5, ops] = core.warp(columns[1:5, ops])
+        for name in _TIMES:
+            columns[name][ops] = core.warp(columns[name][ops])
     return columns
 
 
@@ -92,19 +97,19 @@ def _bytes_moved(runs: list[PhaseRun]) -> dict[str, float]:
 
 
 def _gather(
-    program: Program, runs: list[PhaseRun], tables: list[Array], launch_cycles: float, fold: bool
+    program: Program, runs: list[PhaseRun], tables: list[dict[str, Array]], launch_cycles: float, fold: bool
 ) -> Trace:
     bytes_moved = _bytes_moved(runs)
     ops = templates = tiles = semaphores = blocks = 0
-    placed = []
+    last_op, placed = -1, []
     for number, (run, columns) in enumerate(zip(runs, tables, strict=True)):
         plan = run.plan
-        columns[5] += templates
-        columns[6] += tiles
+        columns["template"] += templates
+        columns["tile"] += tiles
         # A phase's first ops waited for the last op of the phase before.
-        previous = ops - len(tables[number - 1][4]) + tables[number - 1][4].argmax() if number else -1
-        columns[8] = np.where(columns[8] < 0, previous, columns[8] + ops)
-        columns[9] += (columns[9] >= FIRST_SEMAPHORE) * semaphores
+        columns["waited_for"] = np.where(columns["waited_for"] < 0, last_op, columns["waited_for"] + ops)
+        last_op = ops + int(columns["end"].argmax())
+        columns["reason"][columns["reason"] >= FIRST_SEMAPHORE] += semaphores
         block = np.zeros(len(run.scripts), np.int32)
         block[np.concatenate(plan.blocks)] = np.repeat(
             np.arange(len(plan.blocks)), list(map(len, plan.blocks))
@@ -119,28 +124,19 @@ def _gather(
                 *plan.tiles,
             )
         )
-        ops += columns.shape[1]
+        ops += len(columns["end"])
         templates += len(run.table.templates)
         tiles += len(block)
         semaphores += len(run.semaphores)
         blocks += len(plan.blocks)
-    columns = np.concatenate(tables, axis=1) if len(tables) > 1 else tables[0]
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     phase, block, core, core_weight, weight, *items = map(np.concatenate, zip(*placed, strict=True))
     scripts = [script for run in runs for script in run.scripts]
     return Trace(
         program=program,
         folded=fold,
         launch_cycles=launch_cycles,
-        issue=columns[1].copy(),
-        start=columns[2].copy(),
-        release=columns[3].copy(),
-        end=columns[4].copy(),
-        template=columns[5].astype(np.int32),
-        tile=columns[6].astype(np.int32),
-        iteration=columns[7].astype(np.int64),
-        waited_for=columns[8].astype(np.int32),
-        reason=columns[9].astype(np.int16),
-        limit=columns[10].astype(np.int8),
+        **columns,
         templates=[template for run in runs for template in run.table.templates],
         semaphores=[semaphore for run in runs for semaphore in run.semaphores],
         tiles=Tiles(Items(*items), scripts, phase, block, core, core_weight, weight),

@@ -1,14 +1,15 @@
 """Scripts with their costs worked out, in the form that the event loop reads fastest."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from simgemm.memory.prices import price_of
+from simgemm.memory.prices import Price, price_of
 from simgemm.memory.traffic import Stream, stream_of
 from simgemm.numerics.formats import Array
 from simgemm.program import Op, Phase, Program, Semaphore
@@ -19,11 +20,15 @@ ISSUE, WAIT, SIGNAL, DRAIN, SPEND, LOOP = range(6)
 
 Step = tuple[int, Any]
 
+_UNPRICED = ("origin", "reads", "writes", "wait", "signal", "loop_counts", "plane")
+_PRICED_FIELDS = attrgetter(*(each.name for each in fields(Op) if each.name not in _UNPRICED))
+
 
 @dataclass(slots=True)
 class OpStep:
     template: int
     pipe: int
+    queue_depth: int
     issue_cycles: float
     hold_cycles: float
     latency_cycles: float
@@ -32,7 +37,8 @@ class OpStep:
     signals: tuple[int, ...]
     leads: tuple[tuple[int, int], ...]
     """(semaphore, pieces) for the ops that trail this one."""
-    level_cycles: tuple[float, ...]
+    level_cycles: tuple[tuple[int, float], ...]
+    """(level, its time with the level to itself) for each level that it may reach."""
     stream: int
     multicast_share: float
     self_timed: bool
@@ -62,12 +68,15 @@ class StepTable:
         self.arch = phase.program.arch
         self.templates: list[Template] = []
         self.semaphores: dict[Semaphore, int] = {}
+        self.waiters: defaultdict[int, set[str]] = defaultdict(set)
+        """The agents that wait for each semaphore."""
         self.level_rates = [
             level.rate_bytes_per_cycle(self.arch.clock_mhz) for level in self.arch.memory.values()
         ]
         self._pipes = {name: index for index, name in enumerate(self.arch.pipes)}
         self._streams: dict[Stream | None, int] = {stream: index for index, stream in enumerate(streams)}
         self._time_body = time_body
+        self._prices: dict[object, Price] = {}
         self._scripts: dict[Script, ScriptSteps] = {}
 
     def __getitem__(self, script: Script) -> ScriptSteps:
@@ -85,6 +94,7 @@ class StepTable:
                     steps.append((ISSUE, self._op_step(instruction, agent, totals)))
                 case Wait(semaphore):
                     steps.append((WAIT, self._number(semaphore)))
+                    self.waiters[self._number(semaphore)].add(agent)
                 case Signal(semaphore):
                     steps.append((SIGNAL, self._number(semaphore)))
                 case Drain(pipe, pending):
@@ -92,6 +102,8 @@ class StepTable:
                     steps.append((DRAIN, (self._pipes[pipe], pending)))
                 case Spend(cycles):
                     steps.append((SPEND, cycles))
+                case Loop(count=1):
+                    steps += self._steps(instruction.bodies[agent], agent, totals)
                 case Loop():
                     steps.append((LOOP, (instruction, self._steps(instruction.bodies[agent], agent, totals))))
         return steps
@@ -99,10 +111,17 @@ class StepTable:
     def _number(self, semaphore: Semaphore) -> int:
         return self.semaphores.setdefault(semaphore, len(self.semaphores))
 
+    def _price(self, op: Op) -> Price:
+        """Most ops differ from an earlier one only in their place, their slots and their semaphores."""
+        key = (_PRICED_FIELDS(op), op.reads and op.reads[0].ring, op.writes and op.writes.ring)
+        if (price := self._prices.get(key)) is None:
+            price = self._prices[key] = price_of(op, self.arch)
+            if op.body is not None:
+                price.hold_cycles, price.latency_cycles = self._time_body(op.body), 0
+        return price
+
     def _op_step(self, op: Op, agent: str, totals: ScriptSteps) -> OpStep:
-        price = price_of(op, self.arch)
-        if op.body is not None:
-            price.hold_cycles, price.latency_cycles = self._time_body(op.body), 0
+        price = self._price(op)
         pipe, repeats = self._pipes[op.pipe], prod(op.loop_counts)
         totals.pipe_cycles[pipe] = totals.pipe_cycles.get(pipe, 0) + repeats * price.hold_cycles
         if op.writes and price.bytes:
@@ -112,13 +131,14 @@ class StepTable:
             stream = self._streams.get(stream_of(op), -1)
             key = (stream, 1 / op.multicast)
             totals.transfers[key] = totals.transfers.get(key, 0) + repeats * np.array(price.level_bytes)
-            levels = self.arch.memory.values()
-            for size, rate, level in zip(price.level_bytes, self.level_rates, levels, strict=True):
-                level_cycles.append(size / rate * (1 if op.writes else level.write_slowdown))
+            for depth, level in enumerate(self.arch.memory.values()):
+                if cycles := price.level_bytes[depth] / self.level_rates[depth]:
+                    level_cycles.append((depth, cycles if op.writes else cycles * level.write_slowdown))
         self.templates.append(Template(op, agent, price.bytes, price.padding_share))
         return OpStep(
             len(self.templates) - 1,
             pipe,
+            self.arch.pipes[op.pipe].queue_depth,
             self.arch.pipes[op.pipe].issue_cycles,
             price.hold_cycles,
             price.latency_cycles,
