@@ -1,0 +1,27 @@
+"""simgemm tune"""
+
+from typing import Annotated
+
+import typer
+
+from simgemm.cli.flags import case_layers
+from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_outputs, show
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, tune)
+
+
+def tune(
+    context: typer.Context,
+    top: Annotated[int, typer.Option(min=1, help="How many tilings to list.")] = 5,
+    exhaustive: Annotated[bool, typer.Option("--exhaustive", help="Simulate every legal tiling.")] = False,
+    jobs: Jobs = None,
+    output: Output = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the best tilings, with the given values held fixed."""
+    from simgemm.explore.tuning import tune_layers
+
+    check_outputs([output], context.args)
+    show(tune_layers(case_layers(context.args), top, exhaustive, jobs), as_json, output)

@@ -1,0 +1,36 @@
+"""What the what-if commands share: their options, and printing a report."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simgemm import files
+from simgemm.cli.flags import CASE_HELP, TAKES_CASE_FLAGS
+
+if TYPE_CHECKING:
+    from simgemm.explore.report import Report
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of the table.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", "--csv", metavar="FILE", help="Also write the rows as CSV.")
+]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use. One for each core by default.")]
+
+
+def add_command(app: typer.Typer, command: Callable[..., None], takes: str = "[SCENARIO] [OPTIONS]") -> None:
+    app.command(context_settings=TAKES_CASE_FLAGS, epilog=CASE_HELP, options_metavar=takes)(command)
+
+
+def check_outputs(outputs: Iterable[Path | None], arguments: Iterable[str]) -> None:
+    """Any file that the other arguments name is an input."""
+    words = (word for argument in arguments for word in (argument, *argument.replace("=", ",").split(",")))
+    files.check_outputs(outputs, [Path(word) for word in words if Path(word).suffix])
+
+
+def show(report: "Report", as_json: bool, output: Path | None) -> None:
+    if output:
+        report.to_csv(output)
+    print(json.dumps(report.to_data(), indent=2) if as_json else report)

@@ -1,0 +1,58 @@
+"""What every what-if question gives back: a table to print, plain data for JSON, and rows for a CSV."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from simgemm import files
+from simgemm.tables import write_table
+
+
+class Report(ABC):
+    @abstractmethod
+    def __str__(self) -> str:
+        """The table that the command prints."""
+
+    @abstractmethod
+    def to_data(self) -> Any:
+        """What the command prints with `--json`, as lists and dicts."""
+
+    @abstractmethod
+    def rows(self) -> Iterable[dict[str, Any]]:
+        """The CSV's rows, which `pandas.DataFrame` also takes."""
+
+    def to_csv(self, path: str | Path) -> None:
+        files.check_outputs([Path(path)])
+        columns = dict.fromkeys(name for row in self.rows() for name in row)
+        write_table(Path(path), list(columns), self.rows())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def flat_case(case: Mapping[str, Any]) -> dict[str, Any]:
+    """A case's values as columns, with one for each changed number of the chip."""
+    changes = {f"set.{key}": value for key, value in case.get("set", {}).items()}
+    return {name: value for name, value in case.items() if name != "set"} | changes
+
+
+def differing(cases: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names whose value is not the same in all of the cases."""
+    cases = list(cases)
+    names = dict.fromkeys(name for case in cases for name in case)
+    return [name for name in names if any(case.get(name) != cases[0].get(name) for case in cases)]
+
+
+def headline(case: Mapping[str, Any]) -> str:
+    batch = f"{case['batch']} x " if case["batch"] > 1 else ""
+    return f"{case['kernel']} on {case['arch']}: {batch}{case['m']} x {case['n']} x {case['k']} {case['dtype']}"
+
+
+def gain_percent(before_us: float, after_us: float) -> float:
+    """How much of the time is saved."""
+    return 100 * (1 - after_us / before_us)
+
+
+def percent_text(percent: float | None) -> str:
+    return "" if percent is None else f"{round(percent, 1) + 0:+.1f}%"
