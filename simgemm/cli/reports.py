@@ -26,8 +26,9 @@ def add_command(app: typer.Typer, command: Callable[..., None], takes: str = "[S
 
 def check_outputs(outputs: Iterable[Path | None], arguments: Iterable[str]) -> None:
     """Any file that the other arguments name is an input."""
-    words = (word for argument in arguments for word in (argument, *argument.replace("=", ",").split(",")))
-    files.check_outputs(outputs, [Path(word) for word in words if Path(word).suffix])
+    from simgemm.explore.report import input_files
+
+    files.check_outputs(outputs, input_files(list(arguments)))
 
 
 def show(report: "Report", as_json: bool, output: Path | None) -> None:

@@ -9,7 +9,6 @@ from simgemm.case import Layer, read_request
 from simgemm.case_names import spellings, squeeze
 from simgemm.errors import SimgemmError, unknown
 from simgemm.explore.tuning import Space, rank
-from simgemm.numerics.formats import format_named
 from simgemm.problem import Problem
 
 Config = TypeVar("Config")
@@ -49,7 +48,9 @@ def triton_pruner(
     def case_values(arguments: Mapping[str, Any]) -> dict[str, Any]:
         # A name that the user has mapped, such as an N that means k, has no second meaning.
         unmapped = {key: value for key, value in arguments.items() if key not in getters.values()}
-        found = {name: each for key, each in unmapped.items() if (name := known.get(squeeze(key))) in automatic}
+        found = {
+            name: each for key, each in unmapped.items() if (name := known.get(squeeze(key))) in automatic
+        }
         found |= {name: _get(name, getter, arguments) for name, getter in getters.items()}
         if "dtype" not in found and "dtype" not in given:
             found["dtype"] = next(filter(None, map(_type_of, arguments.values())), None)
@@ -70,6 +71,9 @@ def triton_pruner(
         changes = [
             {name: value for name, value in case.items() if problem.get(name) != value} for case in cases
         ]
+        for config, change in zip(configs, changes, strict=True):
+            if getattr(config, "num_ctas", 1) != 1:
+                change["num_ctas"] = config.num_ctas  # The kernel refuses it, so the config is kept.
         count = ceil(top * len(configs)) if top < 1 else int(top)
         try:
             ranking = rank(Space(layers), changes, count, jobs=1, distinct=False)
@@ -77,12 +81,8 @@ def triton_pruner(
             warnings.warn(f"simgemm keeps every config, as it can model none. {error}", stacklevel=2)
             return list(configs)
         # A config that does not fit would fail on the device too. Any other may be the best.
-        unmodelled = [
-            at
-            for at, config in enumerate(configs)
-            if (at in ranking.problems and "does not fit" not in str(ranking.problems[at]))
-        ]
-        return [configs[at] for at in dict.fromkeys(ranking.best + unmodelled)]
+        unmodelled = [at for at, why in sorted(ranking.problems.items()) if "does not fit" not in str(why)]
+        return [configs[at] for at in ranking.best + unmodelled]
 
     return prune
 
@@ -101,16 +101,16 @@ def _get(name: str, getter: Getter, arguments: Mapping[str, Any]) -> Any:
 
 def _type_of(argument: Any) -> str | None:
     """The type of a tensor, or of the tensor behind a descriptor."""
-    tensor = argument if hasattr(argument, "dtype") else getattr(argument, "base", None)
-    return str(tensor.dtype).removeprefix("torch.") if getattr(tensor, "shape", None) else None  # type: ignore[union-attr]
+    tensor: Any = argument if hasattr(argument, "dtype") else getattr(argument, "base", None)
+    return str(tensor.dtype) if getattr(tensor, "shape", None) else None
 
 
 def _plain(name: str, value: Any) -> Any:
     value = getattr(value, "value", value)  # A tl.constexpr.
     if name not in _TYPES:
         return value
-    spelling = _type_of(value) or str(value).removeprefix("torch.")
+    spelling = (_type_of(value) or str(value)).removeprefix("torch.")
     # tl.dot multiplies float32 as tf32 unless told otherwise.
     if spelling == "float32" and name in ("dtype", "dtype_b"):
         return "tf32"
-    return format_named(spelling, f"the {name} of the launch").name
+    return spelling

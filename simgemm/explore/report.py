@@ -1,7 +1,8 @@
 """What every what-if question gives back: a table to print, plain data for JSON, and rows for a CSV."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ def differing(cases: Iterable[Mapping[str, Any]]) -> list[str]:
 
 def headline(case: Mapping[str, Any]) -> str:
     batch = f"{case['batch']} x " if case["batch"] > 1 else ""
-    return f"{case['kernel']} on {case['arch']}: {batch}{case['m']} x {case['n']} x {case['k']} {case['dtype']}"
+    return (
+        f"{case['kernel']} on {case['arch']}: {batch}{case['m']} x {case['n']} x {case['k']} {case['dtype']}"
+    )
 
 
 def gain_percent(before_us: float, after_us: float) -> float:
@@ -56,3 +59,9 @@ def gain_percent(before_us: float, after_us: float) -> float:
 
 def percent_text(percent: float | None) -> str:
     return "" if percent is None else f"{round(percent, 1) + 0:+.1f}%"
+
+
+def input_files(values: Sequence[Any]) -> list[Path]:
+    """The paths among these values, each of which may be a list or an assignment."""
+    words = (word for value in values for word in re.split(r"""[=,'"\[\]]""", str(value)))
+    return [Path(word.strip()) for word in (*words, *map(str, values)) if Path(word).suffix]

@@ -106,7 +106,9 @@ def tune(
     return tune_layers(python_layers(scenario, values), top, exhaustive, jobs)
 
 
-def tune_layers(layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None) -> Tuning:
+def tune_layers(
+    layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
+) -> Tuning:
     space = Space(layers)
     candidates = _candidates(space.request)
     with progress("tune", 1) as advance:

@@ -1,0 +1,65 @@
+"""simgemm sweep"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgemm.cli.flags import case_layers
+from simgemm.cli.reports import AsJson, Jobs, add_command, check_outputs
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, sweep)
+
+
+def sweep(
+    context: typer.Context,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", "--csv", metavar="FILE", help="Write rows here as they finish, or continue it."
+        ),
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start again instead of continuing.")] = False,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a .png, .svg or .pdf.")] = None,
+    view: Annotated[str | None, typer.Option(metavar="KIND", help="lines or heatmap.")] = None,
+    metric: Annotated[str, typer.Option(help="What to plot: time_us, tflops or peak_share.")] = "time_us",
+    jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    read: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Show an earlier sweep's results; run nothing.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate a grid of cases.
+
+    Any value may be a list or a range: --stages 1:6 --tile-n 64,128,256 --set cores=16:32:4 --m 256:4096:x2.
+    `--n m` makes n follow m.
+    """
+    from simgemm.explore.grid import Grid
+    from simgemm.explore.sweep_plot import check_plot
+    from simgemm.explore.sweeping import open_sweep, run_sweep
+    from simgemm.views.style import check_figure_path, save_figure
+
+    check_outputs([output, plot], [*context.args, str(read or "")])
+    check_figure_path(plot)
+    check_plot(metric, view)
+    layers = case_layers(context.args)
+    results = open_sweep(read, layers) if read else run_sweep(Grid(layers), output, fresh, jobs, scheduler)
+    if read and output:
+        results.to_csv(output)
+    if plot:
+        save_figure(results.plot(metric, view), plot)
+    if as_json:
+        for at, point in enumerate(results):
+            print(",\n" if at else "[\n", json.dumps(point), end="")
+        print("\n]")
+    else:
+        for block in results.text_blocks(whole=output is None):
+            print(block)
+    if any(row["problem"] for row in results.rows()):
+        raise typer.Exit(1)

@@ -1,0 +1,70 @@
+"""Lists and ranges of values, as flags and Python give them."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from simgemm.errors import SimgemmError
+
+MAX_POINTS = 1_000_000
+
+_NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)\s*"
+_RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::\s*([x*]?){_NUMBER})?")
+_FORMS = "Write FIRST:LAST, FIRST:LAST:STEP or FIRST:LAST:xFACTOR, such as 1:6, 16:32:4 or 256:4096:x2."
+
+
+def values_of(name: str, value: Any) -> list[Any]:
+    """The distinct values that `1,2,8:32:8`, a list, a range or a single value stands for."""
+    if isinstance(value, str):
+        parts: Any = value.split(",")
+    elif isinstance(value, list | tuple | range):
+        parts = value
+    elif getattr(value, "ndim", 0) == 1:
+        parts = value.tolist()
+    else:
+        return [value]
+    _check_count(name, len(parts))
+    values: list[Any] = []
+    for part in parts:
+        if not isinstance(part, str):
+            values.append(part)
+        elif not part.strip():
+            raise SimgemmError(f"{name} = {value!r} has an empty value.")
+        elif ":" in part and not part.lower().endswith((".toml", ".py")):
+            values += _range(name, part)
+        else:
+            values.append(from_text(part.strip()))
+        _check_count(name, len(values))
+    if not values:
+        raise SimgemmError(f"{name} = {value!r} has no value.")
+    return list({repr(each): each for each in values}.values())
+
+
+def from_text(text: str) -> Any:
+    """A number or a truth value if the text spells one, and otherwise the text."""
+    if text in ("true", "false"):
+        return text == "true"
+    if re.fullmatch(r"-?\d{1,30}", text):
+        return int(text)
+    return float(text) if re.fullmatch(_NUMBER, text) else text
+
+
+def _range(name: str, text: str) -> list[int | float]:
+    match = _RANGE.fullmatch(text)
+    if not match:
+        raise SimgemmError(f"{name} = {text!r} is not a range. {_FORMS}")
+    first, last, step = Decimal(match[1]), Decimal(match[2]), Decimal(match[4] or 1)
+    if match[3] and 0 < first <= last and step > 1:
+        count = int((last / first).ln() / step.ln() + Decimal("1e-12")) + 1
+    elif not match[3] and step and (last - first) / step >= 0:
+        count = int((last - first) / step) + 1
+    else:
+        raise SimgemmError(f"The range {name} = {text!r} never gets from {first} to {last}. {_FORMS}")
+    _check_count(name, count)
+    values = (first * step**at if match[3] else first + step * at for at in range(count))
+    return [int(value) if value == int(value) else float(value) for value in values]
+
+
+def _check_count(name: str, count: int) -> None:
+    if count > MAX_POINTS:
+        raise SimgemmError(f"{name} has {count:,} values; the limit is {MAX_POINTS:,}.")

@@ -1,0 +1,172 @@
+"""The points of a sweep: every combination of its axes' values. Each is made and run on demand."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from simgemm import __version__
+from simgemm.analysis.causes import break_down
+from simgemm.arch import Arch, load_arch
+from simgemm.arch.loading import full_key
+from simgemm.case import Layer, Request, read_request
+from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, squeeze
+from simgemm.errors import SimgemmError
+from simgemm.explore.axes import MAX_POINTS, values_of
+from simgemm.explore.report import flat_case
+from simgemm.problem import Problem
+from simgemm.simulation import time_case
+
+FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
+_PROBES = 32
+_SOME_SIZES = Layer(dict.fromkeys("mnk", 1), "")
+
+
+class Grid:
+    """The last layer's lists and ranges are the axes, and the last axis changes fastest."""
+
+    def __init__(self, layers: list[Layer]) -> None:
+        self._below, self._layer = layers[:-1], layers[-1]
+        self._fixed: dict[str, Any] = {}
+        self.axes: dict[str, list[Any]] = {}
+        self._ties: dict[str, str] = {}
+        """The values that follow another, as n does in `--m 256:4096:x2 --n m`."""
+        given = dict(self._given())
+        for name, value in given.items():
+            if isinstance(value, str) and value != name and _own_name(value) in given:
+                self._ties[name] = _own_name(value)
+            elif len(values := _values(name, value)) > 1:
+                self.axes[name] = values
+            else:
+                self._fixed[name] = values[0]
+        for name, leader in self._ties.items():
+            if leader in self._ties:
+                raise SimgemmError(f"{name} follows {leader}, which must then have values of its own.")
+        if not self.axes:
+            raise SimgemmError(
+                "There is nothing to sweep. Give some value a list or a range, such as "
+                "--stages 1:6 --tile-n 64,128,256 --set cores=16:32:4."
+            )
+        self.count = prod(map(len, self.axes.values()))
+        if self.count > MAX_POINTS:
+            sizes = " x ".join(f"{len(values):,} of {name}" for name, values in self.axes.items())
+            raise SimgemmError(f"The sweep has {self.count:,} points ({sizes}); the limit is {MAX_POINTS:,}.")
+        self._chips = self._load_chips()
+        requests = self._check()
+        names = [
+            name for each in requests for name in (*Problem.model_fields, *each.family.Params.model_fields)
+        ]
+        names += [f"set.{key}" for each in requests for key in each.arch.changes]
+        # `set.dram.gb_per_s` and `set.memory.dram.gb_per_s` are one column.
+        twins = {f"set.{key}" for each in requests for key in self._swept_keys(each.arch)}
+        others = (name for name in ("arch", "kernel", *names) if name not in twins)
+        self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *others]))
+        self.fingerprint = self._fingerprint(requests)
+
+    def point(self, index: int) -> dict[str, Any]:
+        point = {}
+        for name, values in reversed(self.axes.items()):
+            index, at = divmod(index, len(values))
+            point[name] = values[at]
+        return point
+
+    def run(self, index: int) -> dict[str, Any]:
+        """A point's row: its figures and its whole case, or why it cannot run."""
+        point = self.point(index)
+        shown = {name: _shown(value) for name, value in (self._values_at(point)).items()}
+        try:
+            result = time_case(self._request(point).complete())
+        except SimgemmError as error:
+            return shown | {"problem": " ".join(str(error).split())}
+        figures = {"predicted_us": result.time_us, "tflops": result.tflops, "peak_share": result.peak_share}
+        own = {name: value for name, value in shown.items() if name in self.axes or name == "arch"}
+        return flat_case(result.case) | own | figures | {"limiter": break_down(result.trace).limiter}
+
+    def _given(self) -> Iterator[tuple[str, Any]]:
+        spelt: dict[str, str] = {}
+        for key, value in self._layer.items():
+            for name, each in expand("set", value, self._layer.where) if key == "set" else [(key, value)]:
+                if spelt.setdefault(_own_name(name), key) != key:
+                    raise SimgemmError(f"{spelt[_own_name(name)]} and {key} are one value. Give it once.")
+                yield _own_name(name), each
+
+    def _values_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        values = self._fixed | dict(point)
+        return values | {name: values[leader] for name, leader in self._ties.items()}
+
+    def _request(self, point: Mapping[str, Any]) -> Request:
+        values = self._values_at(point)
+        if str(values.get("arch")) in self._chips:
+            values["arch"] = self._chips[str(values["arch"])]
+        return read_request(*self._below, replace(self._layer, values=values))
+
+    def _load_chips(self) -> dict[str, Arch]:
+        """Each file is read once, here, so that a worker on another machine needs no copy."""
+        names = self.axes.get("arch", [self._fixed.get("arch")])
+        return {
+            str(name): load_arch(name, self._layer.where) for name in names if isinstance(name, str | Path)
+        }
+
+    def _check(self) -> list[Request]:
+        """A request for each chip and kernel. Refuses a mistake that would spoil every point."""
+        choices = {name: values for name, values in self.axes.items() if name in ("arch", "kernel")}
+        spread = (at * (self.count - 1) // _PROBES for at in range(_PROBES + 1))
+        probes = [self.point(index) for index in dict.fromkeys(spread)]
+        # Another axis's value may be the illegal one at any of those, so its last values are tried too.
+        probes.append({name: values[-1] for name, values in self.axes.items()})
+        found: dict[tuple[Any, ...], Request] = {}
+        errors = []
+        for choice in product(*choices.values()):
+            for probe in probes:
+                try:
+                    found[choice] = self._request(probe | dict(zip(choices, choice, strict=True)))
+                    break
+                except SimgemmError as error:
+                    errors.append(error)
+        if not found:
+            raise errors[0]
+        for error in errors:
+            if str(error).startswith("Unknown kernel"):
+                raise error
+        return list(found.values())
+
+    def _swept_keys(self, arch: Arch) -> list[str]:
+        return [full_key(arch, key) for name in self.axes if (key := set_key(name))]
+
+    def _fingerprint(self, requests: list[Request]) -> str:
+        """Stands for all that the rows depend on."""
+        digest = hashlib.sha256(__version__.encode())
+        scenarios = [sorted(layer.values.items()) for layer in self._below]
+        fixed = sorted((name, _shown(value)) for name, value in self._fixed.items())
+        axes = ((name, _shown(value)) for name, values in self.axes.items() for value in values)
+        for part in chain((scenarios, fixed, sorted(self._ties.items())), axes):
+            digest.update(repr(part).encode())
+        for request in requests:
+            digest.update(request.arch.model_dump_json().encode())
+            digest.update(request.family.file.read_bytes() if request.family.file else b"")
+        # The letter keeps a spreadsheet from taking it for a number.
+        return f"s{digest.hexdigest()[:12]}"
+
+
+def _own_name(key: str) -> str:
+    if (number := set_key(key)) is not None:
+        return f"set.{number}"
+    return all_spellings().get(squeeze(key), key.replace("-", "_"))
+
+
+def _values(name: str, value: Any) -> list[Any]:
+    if name in TRIPLES:
+        sizes = value.split(",") if isinstance(value, str) else value
+        if isinstance(sizes, list | tuple) and all(str(size).strip().isdigit() for size in sizes):
+            return ["x".join(str(size).strip() for size in sizes)]
+    return values_of(name, value)
+
+
+def _shown(value: Any) -> Any:
+    """A value as its cell has it."""
+    if isinstance(value, list | tuple):
+        return "x".join(map(str, value))
+    return value.name if isinstance(value, Arch | type) else value  # type: ignore[union-attr]
