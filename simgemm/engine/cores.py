@@ -25,7 +25,7 @@ class CoreRun:
 
 
 class PhaseRun:
-    def __init__(self, phase: Phase, plan: Plan, table: StepTable, fold: bool) -> None:
+    def __init__(self, phase: Phase, plan: Plan, table: StepTable, skips: bool) -> None:
         self.phase, self.plan, self.table = phase, plan, table
         self.env = simpy.Environment()
         self.scripts = plan.scripts(phase)
@@ -35,6 +35,8 @@ class PhaseRun:
         self.issued = 0
         self.rows = bytearray()
         self.tile_cores = np.zeros(len(self.scripts), np.int16)
+        self.block_starts = np.zeros(len(self.scripts))
+        """When each tile's block started."""
 
         arch = phase.program.arch
         agents: dict[str, set[str]] = {name: set() for name in arch.pipes}
@@ -45,7 +47,7 @@ class PhaseRun:
         ]
         self.contended_semaphores = {number for number, names in table.waiters.items() if len(names) > 1}
         self.cores = self._make_cores()
-        self.skipper = Skipper(self.cores) if fold else None
+        self.skipper = Skipper(self.cores) if skips else None
 
     def run(self, start_cycles: float) -> None:
         for _ in range(self.phase.resident):
@@ -64,7 +66,7 @@ class PhaseRun:
     def _start_block(self, core: CoreRun, start: float, after: int) -> None:
         if core.waiting:
             tiles = self.plan.blocks[core.waiting.popleft()]
-            self.tile_cores[tiles] = core.index
+            self.tile_cores[tiles], self.block_starts[tiles] = core.index, start
             block = BlockRun(self, core, tiles, start, after)
             core.blocks.append(block)
             for agent in block.agents:

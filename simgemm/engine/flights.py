@@ -27,6 +27,7 @@ _COLUMNS = {
     "reason": "h",
     "limit": "b",
 }
+TIMES = ("issue", "start", "release", "end")
 ROW = np.dtype([(name, f"={code}") for name, code in _COLUMNS.items()])
 pack_row = Struct("=" + "".join(_COLUMNS.values())).pack
 

@@ -1,167 +1,177 @@
-"""A small plan that stands for a large one: a core for each class of alike cores, and a few waves."""
+"""A small plan that stands for a large one: a core for each class of alike cores, and a few waves.
 
-from dataclasses import dataclass
+The first and last waves are run as they are. A few stand-ins, in the order of the tiles that they stand for,
+take the place of all the waves between.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from simgemm.engine.plan import Plan
-from simgemm.engine.steps import StepTable
-from simgemm.memory.traffic import MAX_ANALYSED_ITEMS, Traffic
+from simgemm.engine.survey import Survey
+from simgemm.memory.traffic import Traffic
 from simgemm.numerics.formats import Array
-from simgemm.program import Items, Phase
 
 _MAX_CLASSES = 3
 _CLASS_GAP = 0.02
 """Cores whose loads differ by less than this share of the largest are alike."""
-_UNFOLDED_WAVES = 5
-_TAIL_WAVES = 2
 _MAX_KINDS = 3
 _RARE_SHARE = 0.05
-_SAMPLE_CHUNKS = 8
+_MIDDLE_OPS = 300
+"""Stand-ins are added while they cost fewer ops than this."""
+_MAX_STAND_INS = 24
 
 
-@dataclass
-class _Group:
-    """Middle tiles of one size, which one wave stands for."""
+class _Class(NamedTuple):
+    core: int
+    members: Array
+
+
+class _Group(NamedTuple):
+    """Middle tiles of one size, and how many of them one core runs."""
 
     cells: Array
-    waves: float
+    tiles: float
 
 
-def folded_plan(phase: Phase, traffic: Traffic, table: StepTable) -> Plan:
-    return _Folder(phase, traffic, table).plan()
+class _Wave(NamedTuple):
+    """The tiles that one core runs side by side."""
+
+    cells: list[int]
+    weight: float
+    traffic: Array
+    turn: int
+    """Waves of the same turn are run by the same blocks."""
 
 
-class _Folder:
-    def __init__(self, phase: Phase, traffic: Traffic, table: StepTable) -> None:
-        self.phase, self.traffic = phase, traffic
-        self.waves, self.wave_weights = _sample_waves(phase)
-        schedule = phase.schedule(self.waves)
-        # A cell is one real tile of the sampled waves.
-        self.row, self.lane = np.nonzero(schedule.real)
-        self.items = Items(*(column[self.row, self.lane] for column in schedule))
-        self.core = self.lane % phase.cores
-        self.traffic_row = traffic.rows(self.waves)[self.row]
-        self.weight = self.wave_weights[self.row]
-        self.middle = (self.row > 0) & (self.waves[self.row] < phase.waves - _TAIL_WAVES)
-        self.middle &= phase.waves > _UNFOLDED_WAVES
-
-        shapes, self.kind = self.items.shapes()
-        steps = [table[phase.script(shape)] for shape in shapes]
-        level_bytes = np.array([each.level_bytes(traffic.table.mean(axis=0)) for each in steps])
-        arch = phase.program.arch
-        users = [min(phase.cores, level.shared_by_cores or arch.cores) for level in arch.memory.values()]
-        pipe_cycles = [max(each.pipe_cycles.values()) for each in steps]
-        # Rough costs serve only to tell which cores and tiles are alike.
-        self.cost = np.maximum(pipe_cycles, (level_bytes * users / table.level_rates).max(axis=1))[self.kind]
-        self.bytes = level_bytes[self.kind, 0]
-        self.far_bytes = steps[np.bincount(self.kind).argmax()].level_bytes(traffic.table)[:, -1]
-        pipes = list(arch.pipes.values())
-        self.shares_pipes = any(
-            pipes[pipe].shared_by_cores > 1 for each in steps for pipe in each.pipe_cycles
-        )
-
-    def plan(self) -> Plan:
-        phase = self.phase
-        classes = self._classes()
-        groups = [self._kinds(members if phase.dynamic else np.array([core])) for core, members in classes]
-        count = max(2, *map(len, groups))
-        cells: list[int] = []
-        rows: list[int] = []
-        weights: list[float] = []
-        generations: list[int] = []
-        tables = [self.traffic.table]
-        blocks: list[list[int]] = []
-        queues = []
-        for (core, _), kinds in zip(classes, groups, strict=True):
-            own = np.flatnonzero((self.core == core) & ~self.middle)
-            waves = [(own[self.row[own] == row], None) for row in np.unique(self.row[own])]
-            sequence: list[tuple[Array, _Group | None]] = list(waves[:1])
-            places = len(range(core, phase.lanes, phase.cores))
-            for group in self._split(kinds, count):
-                sequence.append((np.full(places, group.cells[0]), group))
-            open_blocks: dict[tuple[int, int], list[int]] = {}
-            for generation, (wave_cells, stands_for) in enumerate([*sequence, *waves[1:]]):
-                if stands_for is not None:
-                    averaged = self.traffic.table[self.traffic_row[stands_for.cells]].mean(axis=0)
-                    tables.append(averaged[None])
-                for place, cell in enumerate(wave_cells.tolist()):
-                    turn = 0 if stands_for else int(self.waves[self.row[cell]]) // phase.tiles_per_block
-                    key = (generation if phase.tiles_per_block == 1 else turn, place)
-                    open_blocks.setdefault(key, []).append(len(cells))
-                    cells.append(cell)
-                    generations.append(generation)
-                    weights.append(stands_for.waves / places if stands_for else 1)
-                    rows.append(len(tables[0]) + len(tables) - 2 if stands_for else self.traffic_row[cell])
-            queues.append(list(range(len(blocks), len(blocks) + len(open_blocks))))
-            blocks += open_blocks.values()
-        moved = np.bincount(self.core, self.bytes * self.weight, phase.cores) + 1e-9
-        return Plan(
-            self.items.take(np.array(cells)),
-            blocks,
-            queues,
-            np.concatenate(tables),
-            np.array(rows),
-            np.array([core for core, _ in classes]),
-            np.array([len(members) for _, members in classes], float),
-            np.array([moved[members].sum() / moved[core] for core, members in classes]),
-            np.array(weights),
-            np.array(generations),
-        )
-
-    def _classes(self) -> list[tuple[int, Array]]:
-        """Each class's chosen core and its members, heaviest first."""
-        phase = self.phase
-        load = np.bincount(self.core, self.cost * self.weight, phase.cores)
-        if self.shares_pipes:
-            return [(int(core), np.array([core])) for core in np.flatnonzero(load)]
-        if phase.dynamic and phase.waves > _UNFOLDED_WAVES:
-            # Dispatch evens out the cost, so the cores differ only in their number of blocks.
-            load = np.bincount(self.core, self.weight, phase.cores)
-        order = np.argsort(-load, kind="stable")[: np.count_nonzero(load)]
-        gaps = load[order[:-1]] - load[order[1:]]
-        widest = np.argsort(-gaps, kind="stable")[: _MAX_CLASSES - 1]
-        members = np.split(order, np.sort(widest[gaps[widest] > _CLASS_GAP * load.max()]) + 1)
-        # The heaviest core ends the run. For the rest, a typical one carries the class's traffic best.
-        return [(int(each[len(each) // 2 if rank else 0]), each) for rank, each in enumerate(members)]
-
-    def _kinds(self, cores: Array) -> list[_Group]:
-        """The middle tiles of these cores by size, counted for one core. Rare sizes join the commonest."""
-        cells = np.flatnonzero(self.middle & np.isin(self.core, cores))
-        if not len(cells):
-            return []
-        kind, weight = self.kind[cells], self.weight[cells] / len(cores)
-        cycles = np.bincount(kind, weight * self.cost[cells])
-        ranked = np.argsort(-cycles, kind="stable")[:_MAX_KINDS]
-        kept = ranked[cycles[ranked] >= min(_RARE_SHARE * cycles.sum(), cycles.max())]
-        groups = [_Group(cells[kind == each], weight[kind == each].sum()) for each in kept]
-        groups[0].waves += (cycles.sum() - cycles[kept].sum()) / self.cost[groups[0].cells[0]]
-        return groups
-
-    def _split(self, groups: list[_Group], count: int) -> list[_Group]:
-        """Cut the largest groups between light and heavy use of main memory, until there are `count`."""
-        while 0 < len(groups) < count:
-            largest = max(groups, key=lambda group: group.waves)
-            demand = self.far_bytes[self.traffic_row[largest.cells]]
-            heavy = demand > demand.mean() * 1.02
-            share = float(heavy.mean())
-            parts = [
-                _Group(largest.cells[heavy], largest.waves * share),
-                _Group(largest.cells[~heavy], largest.waves * (1 - share)),
-            ]
-            if not share:
-                parts = [_Group(largest.cells, largest.waves / 2) for _ in range(2)]
-            groups = parts + [group for group in groups if group is not largest]
-        return groups
+def folded_plan(survey: Survey, traffic: Traffic) -> Plan:
+    phase, classes = survey.phase, _classes(survey)
+    cells: list[int] = []
+    rows: list[int] = []
+    weights: list[float] = []
+    generations: list[int] = []
+    tables: list[Array] = []
+    blocks: list[list[int]] = []
+    queues = []
+    for waves in _waves(survey, traffic, classes):
+        own_blocks: dict[tuple[int, int], list[int]] = {}
+        for generation, wave in enumerate(waves):
+            for place, cell in enumerate(wave.cells):
+                turn = generation if phase.tiles_per_block == 1 else wave.turn
+                own_blocks.setdefault((turn, place), []).append(len(cells))
+                cells.append(cell)
+                generations.append(generation)
+                weights.append(wave.weight)
+                rows.append(len(tables))
+            tables.append(wave.traffic)
+        queues.append(list(range(len(blocks), len(blocks) + len(own_blocks))))
+        blocks += own_blocks.values()
+    moved = np.bincount(survey.core, survey.bytes * survey.weight, phase.cores) + 1e-9
+    return Plan(
+        survey.items.take(np.array(cells)),
+        blocks,
+        queues,
+        np.array(tables),
+        np.array(rows),
+        np.array([each.core for each in classes]),
+        np.array([len(each.members) for each in classes], float),
+        np.array([moved[members].sum() / moved[core] for core, members in classes]),
+        np.array(weights),
+        np.array(generations),
+    )
 
 
-def _sample_waves(phase: Phase) -> tuple[Array, Array]:
-    """The waves to look at, and how many each stands for. Whole chunks keep periodic patterns in balance."""
-    length = max(2, MAX_ANALYSED_ITEMS // phase.lanes // _SAMPLE_CHUNKS)
-    middle = phase.waves - 1 - _TAIL_WAVES
-    if middle <= length * _SAMPLE_CHUNKS:
-        return np.arange(phase.waves), np.ones(phase.waves)
-    starts = 1 + ((np.arange(_SAMPLE_CHUNKS) + 0.5) * middle / _SAMPLE_CHUNKS - length / 2).astype(np.int64)
-    sampled = (starts[:, None] + np.arange(length)).ravel()
-    waves = np.concatenate(([0], sampled, np.arange(middle + 1, phase.waves)))
-    return waves, np.concatenate(([1], np.full(len(sampled), middle / len(sampled)), np.ones(_TAIL_WAVES)))
+def _classes(survey: Survey) -> list[_Class]:
+    """Heaviest first."""
+    phase = survey.phase
+    load = np.bincount(survey.core, survey.cost * survey.weight, phase.cores)
+    if survey.shares_pipes:
+        return [_Class(int(core), np.array([core])) for core in np.flatnonzero(load)]
+    if phase.dynamic and phase.waves > 5:
+        # Dispatch evens out the cost, so the cores differ only in their number of blocks.
+        load = np.bincount(survey.core, survey.weight, phase.cores)
+    order = np.argsort(-load, kind="stable")[: np.count_nonzero(load)]
+    gaps = load[order[:-1]] - load[order[1:]]
+    widest = np.argsort(-gaps, kind="stable")[: _MAX_CLASSES - 1]
+    members = np.split(order, np.sort(widest[gaps[widest] > _CLASS_GAP * load.max()]) + 1)
+    # The heaviest core ends the run. For the rest, a typical one carries the class's traffic best.
+    return [_Class(int(each[len(each) // 2 if rank else 0]), each) for rank, each in enumerate(members)]
+
+
+def _waves(survey: Survey, traffic: Traffic, classes: list[_Class]) -> list[list[_Wave]]:
+    """What each class's core runs."""
+    phase = survey.phase
+    affordable = _MIDDLE_OPS // (survey.tile_ops * len(classes) * -(-phase.lanes // phase.cores))
+    count = min(max(2, 3 * survey.overlap, affordable), _MAX_STAND_INS)
+    head, tail = survey.wave < survey.head_waves, survey.wave >= phase.waves - survey.tail_waves
+    if phase.waves <= survey.head_waves + count + survey.tail_waves:
+        return [_real_waves(survey, traffic, survey.core == each.core) for each in classes]
+    middle = ~head & ~tail
+    pools = [
+        np.isin(survey.core, members) if phase.dynamic else survey.core == core for core, members in classes
+    ]
+    groups = [
+        _groups(survey, np.flatnonzero(middle & pool), len(each.members) if phase.dynamic else 1)
+        for each, pool in zip(classes, pools, strict=True)
+    ]
+    count = max(count, *map(len, groups))
+    return [
+        _real_waves(survey, traffic, head & (survey.core == core))
+        + _stand_ins(survey, traffic, own, count, len(range(core, phase.lanes, phase.cores)))
+        + _real_waves(survey, traffic, tail & (survey.core == core))
+        for (core, _), own in zip(classes, groups, strict=True)
+    ]
+
+
+def _real_waves(survey: Survey, traffic: Traffic, chosen: Array) -> list[_Wave]:
+    cells = np.flatnonzero(chosen)
+    waves: dict[int, _Wave] = {}
+    for cell, wave in zip(cells.tolist(), survey.wave[cells].tolist(), strict=True):
+        if wave not in waves:
+            turn = wave // survey.phase.tiles_per_block
+            waves[wave] = _Wave([], 1, traffic.table[survey.traffic_row[cell]], turn)
+        waves[wave].cells.append(cell)
+    return list(waves.values())
+
+
+def _groups(survey: Survey, cells: Array, cores: int) -> list[_Group]:
+    """The middle tiles of some cores by size, counted for one core. Rare sizes join the commonest."""
+    if not len(cells):
+        return []
+    kind, weight = survey.kind[cells], survey.weight[cells] / cores
+    cycles = np.bincount(kind, weight * survey.cost[cells])
+    ranked = np.argsort(-cycles, kind="stable")[:_MAX_KINDS]
+    kept = ranked[cycles[ranked] >= min(_RARE_SHARE * cycles.sum(), cycles.max())]
+    first, *rest = (_Group(cells[kind == each], weight[kind == each].sum()) for each in kept)
+    rare_tiles = (cycles.sum() - cycles[kept].sum()) / survey.cost[first.cells[0]]
+    return [_Group(first.cells, first.tiles + rare_tiles), *rest]
+
+
+def _stand_ins(
+    survey: Survey, traffic: Traffic, groups: list[_Group], count: int, places: int
+) -> list[_Wave]:
+    """`count` waves for these groups, each with the mean traffic of the tiles that it stands for."""
+    if not groups:
+        return []
+    if len(groups) < count:
+        groups = _by_traffic(survey, groups[0]) + groups[1:]
+    shares = [1] * len(groups)
+    for _ in range(count - len(groups)):
+        shares[max(range(len(groups)), key=lambda at: groups[at].tiles / shares[at])] += 1
+    waves = []
+    for group, share in zip(groups, shares, strict=True):
+        share = min(share, len(group.cells))
+        bounds = np.arange(share + 1) * len(group.cells) // share
+        sums = np.add.reduceat(traffic.table[survey.traffic_row[group.cells]], bounds[:-1])
+        for first, stop, total in zip(bounds.tolist(), bounds[1:].tolist(), sums, strict=False):
+            weight = group.tiles * (stop - first) / len(group.cells) / places
+            cell = int(group.cells[(first + stop) // 2])
+            waves.append(_Wave([cell] * places, weight, total / (stop - first), 0))
+    return sorted(waves, key=lambda wave: wave.cells[0])
+
+
+def _by_traffic(survey: Survey, group: _Group) -> list[_Group]:
+    """The tiles that lean on main memory, apart from the others."""
+    heavy = survey.leans_on_memory(group.cells)
+    return [_Group(group.cells[part], group.tiles * part.mean()) for part in (heavy, ~heavy) if part.any()]

@@ -2,104 +2,95 @@
 
 from collections import Counter
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from simgemm.engine.cores import PhaseRun
-from simgemm.engine.flights import ROW
+from simgemm.engine.flights import ROW, TIMES
 from simgemm.engine.folding import folded_plan
+from simgemm.engine.miniature import miniature_plan, suits_miniature
 from simgemm.engine.plan import full_plan
 from simgemm.engine.steps import StepTable
+from simgemm.engine.survey import Survey
+from simgemm.engine.unfolding import unfold
 from simgemm.memory.traffic import analyse
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase, Program
 from simgemm.program.ops import Script
 from simgemm.trace import FIRST_SEMAPHORE, Tiles, Trace
 
-_TIMES = ("issue", "start", "release", "end")
+
+class _Outcome(NamedTuple):
+    run: PhaseRun
+    columns: dict[str, Array]
+    level_bytes: Array
 
 
 def run_program(program: Program, fold: bool = False) -> Trace:
     """Simulate every op, or with `fold` as few as give about the same times."""
     arch = program.arch
     launch_cycles = arch.launch_us * arch.clock_mhz
-    runs, tables, now = [], [], 0.0
+    outcomes, now = [], 0.0
     for phase in program.phases:
-        run = _run_phase(phase, fold, arch.start_cycles if phase.launches else 0)
-        rows = _real_rows(run)
-        for name in _TIMES:
-            rows[name] += now + (launch_cycles if phase.launches else 0)
-        now = float(rows["end"].max())
-        runs.append(run)
-        tables.append(rows)
-    return _gather(program, runs, tables, launch_cycles, fold)
+        outcome = (_run_folded if fold else _run_whole)(phase, arch.start_cycles if phase.launches else 0)
+        for name in TIMES:
+            outcome.columns[name] += now + (launch_cycles if phase.launches else 0)
+        now = float(outcome.columns["end"].max())
+        outcomes.append(outcome)
+    return _gather(program, outcomes, launch_cycles, fold)
 
 
-def _run_phase(phase: Phase, fold: bool, start_cycles: float) -> PhaseRun:
+def _run_whole(phase: Phase, start_cycles: float) -> _Outcome:
     traffic = analyse(phase)
-    table = StepTable(phase, traffic.streams, _time_body)
-    run = PhaseRun(
-        phase, folded_plan(phase, traffic, table) if fold else full_plan(phase, traffic), table, fold
-    )
+    plan = full_plan(phase, traffic)
+    run = PhaseRun(phase, plan, StepTable(phase, traffic.streams, _time_body), skips=False)
     run.run(start_cycles)
-    return run
+    by_script: dict[Script, list[int]] = {}
+    for tile, script in enumerate(run.scripts):
+        by_script.setdefault(script, []).append(tile)
+    level_bytes = [
+        run.table[script].level_bytes(plan.traffic[plan.traffic_row[tiles]]).sum(axis=0)
+        for script, tiles in by_script.items()
+    ]
+    return _Outcome(run, _columns(run), np.sum(level_bytes, axis=0))
+
+
+def _run_folded(phase: Phase, start_cycles: float) -> _Outcome:
+    traffic = analyse(phase)
+    survey = Survey(phase, traffic, StepTable(phase, traffic.streams, _time_body))
+    plan = (miniature_plan if suits_miniature(survey) else folded_plan)(survey, traffic)
+    run = PhaseRun(phase, plan, survey.table, skips=True)
+    run.run(start_cycles)
+    columns = _columns(run)
+    unfold(run, columns, start_cycles, survey.least_cycles())
+    return _Outcome(run, columns, survey.level_bytes)
 
 
 @lru_cache(maxsize=64)
 def _time_body(body: Program) -> float:
-    return sum(float(_real_rows(_run_phase(phase, True, 0))["end"].max()) for phase in body.phases)
+    return sum(float(_run_folded(phase, 0).columns["end"].max()) for phase in body.phases)
 
 
-def _real_rows(run: PhaseRun) -> dict[str, Array]:
-    """The recorded columns in the order of issue, with any skipped time put back."""
-    rows = np.frombuffer(run.rows, ROW)
+def _columns(run: PhaseRun) -> dict[str, Array]:
+    """Take over the recorded rows, in the order of issue."""
+    rows, run.rows = np.frombuffer(run.rows, ROW), bytearray()
     order = np.argsort(rows["number"])
-    columns = {name: rows[name][order] for name in ROW.names or () if name != "number"}
-    run.rows = bytearray()
-    if run.skipper is None:
-        return columns
-    plan, tile = run.plan, columns["tile"]
-    tile_ends = np.zeros(len(run.tile_cores))
-    np.maximum.at(tile_ends, tile, columns["end"])
-    for core in run.cores:
-        own = run.tile_cores == core.index
-        if (plan.tile_weights[own] != 1).any():
-            generations = plan.generations[own]
-            sizes = np.bincount(generations)
-            ends = np.bincount(generations, core.warp(tile_ends[own])) / sizes
-            weights = np.bincount(generations, plan.tile_weights[own]) / sizes
-            # Last first, so that each stretch leaves the earlier ones' times as they are.
-            for at in range(len(ends) - 1, 0, -1):
-                if weights[at] != 1:
-                    core.warp.stretch(ends[at - 1], ends[at], (weights[at] - 1) * (ends[at] - ends[at - 1]))
-        ops = own[tile]
-        for name in _TIMES:
-            columns[name][ops] = core.warp(columns[name][ops])
-    return columns
+    return {name: rows[name][order] for name in ROW.names or () if name != "number"}
 
 
-def _bytes_moved(runs: list[PhaseRun]) -> dict[str, float]:
-    arch = runs[0].phase.program.arch
-    levels = np.zeros(len(arch.memory))
+def _bytes_moved(program: Program, outcomes: list[_Outcome]) -> dict[str, float]:
+    levels = np.sum([outcome.level_bytes for outcome in outcomes], axis=0).tolist()
     buffers: Counter[str] = Counter()
-    for run in runs:
-        plan = run.plan
-        weights = plan.tile_weights * plan.link_weights[run.tile_cores]
-        by_script: dict[Script, list[int]] = {}
-        for tile, script in enumerate(run.scripts):
-            by_script.setdefault(script, []).append(tile)
-        for script, tiles in by_script.items():
-            levels += weights[tiles] @ run.table[script].level_bytes(plan.traffic)[plan.traffic_row[tiles]]
+    for run, _, _ in outcomes:
         for shape, count in run.phase.census.items():
             for buffer, size in run.table[run.phase.script(shape)].buffer_bytes.items():
                 buffers[buffer] += size * count
-    return dict(reversed(list(zip(arch.memory, levels.tolist(), strict=True)))) | dict(buffers)
+    return dict(reversed(list(zip(program.arch.memory, levels, strict=True)))) | dict(buffers)
 
 
-def _gather(
-    program: Program, runs: list[PhaseRun], tables: list[dict[str, Array]], launch_cycles: float, fold: bool
-) -> Trace:
-    bytes_moved = _bytes_moved(runs)
+def _gather(program: Program, outcomes: list[_Outcome], launch_cycles: float, fold: bool) -> Trace:
+    runs, tables = [each.run for each in outcomes], [each.columns for each in outcomes]
     ops = templates = tiles = semaphores = blocks = 0
     last_op, placed = -1, []
     for number, (run, columns) in enumerate(zip(runs, tables, strict=True)):
@@ -140,5 +131,5 @@ def _gather(
         templates=[template for run in runs for template in run.table.templates],
         semaphores=[semaphore for run in runs for semaphore in run.semaphores],
         tiles=Tiles(Items(*items), scripts, phase, block, core, core_weight, weight),
-        bytes_moved=bytes_moved,
+        bytes_moved=_bytes_moved(program, outcomes),
     )

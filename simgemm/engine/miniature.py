@@ -1,0 +1,116 @@
+"""A plan for unequal blocks that go to whichever core has room: a few cores, and as few blocks in proportion.
+
+Classes of cores cannot stand for such a run, because dispatch itself decides which core gets what, and the
+cores drift out of step. So the miniature dispatches too.
+"""
+
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from simgemm.engine.plan import Plan
+from simgemm.engine.survey import Survey
+from simgemm.memory.traffic import Traffic
+from simgemm.numerics.formats import Array
+
+_BUDGET_OPS = 1200
+_LEAST_CORES, _MOST_CORES = 3, 12
+_WANTED_WAVES = 12
+_LEAST_WAVES, _MOST_WAVES = 5, 24
+
+
+class _Blocks(NamedTuple):
+    """Columns with one row for each block, in the order of dispatch."""
+
+    cells: Array
+    traffic: Array
+    weights: Array
+
+
+def suits_miniature(survey: Survey) -> bool:
+    phase = survey.phase
+    dispatches = phase.dynamic and phase.tiles_per_block == 1 and phase.waves > 1 and phase.cores > 1
+    return dispatches and len(survey.steps) > 1 and not survey.shares_pipes
+
+
+def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
+    phase = survey.phase
+    affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident)
+    cores = min(max(affordable // min(phase.waves, _WANTED_WAVES), _LEAST_CORES), _MOST_CORES, phase.cores)
+    waves = min(max(affordable // cores, _LEAST_WAVES), _MOST_WAVES, phase.waves)
+    places, scale = cores * phase.resident, phase.cores / cores
+
+    last = np.flatnonzero(survey.wave == survey.wave[-1])
+    # The very last block stands for fewer real ones than the others do.
+    count = ceil(len(last) / scale - 1e-9)
+    remainder = len(last) / scale - (count - 1)
+    chosen = _first_cores(survey, cores)
+    first = np.concatenate([np.flatnonzero((survey.wave == 0) & (survey.core == core)) for core in chosen])
+    first = first[np.argsort(survey.lane[first] // phase.cores, kind="stable")]
+    parts = [_Blocks(first, traffic.table[survey.traffic_row[first]], np.ones(len(first)))]
+    between = np.flatnonzero((survey.wave > 0) & (survey.wave < survey.wave[-1]))
+    if waves < phase.waves:
+        # The cores take a while to drift apart, so the first waves stand only for themselves.
+        settling = (waves - 3) // 3
+        early, middle, late = np.split(between, (settling * phase.lanes, len(between) - phase.lanes))
+        tiles = (survey.weight[between].sum() - len(early) - len(late)) / scale
+        parts.append(_sample(survey, traffic, early, settling * places))
+        parts.append(_stand_ins(survey, traffic, middle, (waves - 3 - settling) * places, tiles))
+        parts.append(_sample(survey, traffic, late, places))
+    else:
+        parts.append(_sample(survey, traffic, between, (waves - 2) * places))
+    parts.append(_sample(survey, traffic, last, count, scale))
+    cells, table, weights = map(np.concatenate, zip(*parts, strict=True))
+
+    for depth, level in enumerate(phase.program.arch.memory.values()):
+        if level.shared_by_cores != 1:
+            table[-1, :, depth] *= remainder
+    each = np.arange(len(cells))
+    return Plan(
+        survey.items.take(cells),
+        each[:, None].tolist(),
+        None,
+        table,
+        each,
+        chosen,
+        np.full(cores, scale),
+        np.full(cores, scale),
+        weights,
+        each // places,
+    )
+
+
+def _first_cores(survey: Survey, count: int) -> Array:
+    """Cores evenly spaced from the one that will end its first blocks soonest to the one that will last."""
+    cores, first = survey.phase.cores, survey.wave == 0
+    order = np.argsort(np.bincount(survey.core[first], survey.cost[first], cores), kind="stable")
+    return np.sort(order[(2 * np.arange(count) + 1) * cores // (2 * count)])
+
+
+def _sample(survey: Survey, traffic: Traffic, cells: Array, count: int, spacing: float = 0) -> _Blocks:
+    """One of each `spacing` cells in turn, chosen to keep the sizes in proportion."""
+    if not count or not len(cells):
+        return _Blocks(cells[:0], traffic.table[:0], np.ones(0))
+    starts = np.minimum(np.arange(count) * (spacing or len(cells) / count), len(cells) - 1).astype(np.int64)
+    lengths = np.maximum(np.diff(starts, append=len(cells)), 1)[:, None]
+    kind = survey.kind[cells]
+    kinds, examples = np.unique(kind, return_index=True)
+    shares = np.add.reduceat(kind[:, None] == kinds, starts, dtype=np.int64) / lengths
+    owed, picks = [0.0] * len(kinds), []
+    for row in shares.tolist():
+        owed = [debt + share for debt, share in zip(owed, row, strict=True)]
+        picks.append(owed.index(max(owed)))
+        owed[picks[-1]] -= 1
+    rows = np.add.reduceat(traffic.table[survey.traffic_row[cells]], starts) / lengths[:, None]
+    return _Blocks(cells[examples[picks]], rows, np.ones(count))
+
+
+def _stand_ins(survey: Survey, traffic: Traffic, cells: Array, count: int, tiles: float) -> _Blocks:
+    """A sample that is weighted to cost what `tiles` of these cells cost."""
+    cells = cells[np.argsort(~survey.leans_on_memory(cells), kind="stable")]
+    sample = _sample(survey, traffic, cells, count)
+    kind = survey.kind[sample.cells]
+    weights = np.bincount(survey.kind[cells])[kind] / np.bincount(kind)[kind]
+    weights *= tiles * survey.cost[cells].mean() / (weights @ survey.cost[sample.cells])
+    return sample._replace(weights=weights)
