@@ -4,10 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from simgemm.case import Case, Layer, resolve, scenario_layer
+from simgemm.case import Case, Layer, read_request, scenario_layer
 from simgemm.engine import run_program
 from simgemm.result import Result
-from simgemm.values.operands import OPERAND_NAMES, implied_values, prepare_inputs
+from simgemm.values.executor import check_computable, compute, find_races
+from simgemm.values.operands import (
+    OPERAND_NAMES,
+    check_sizes,
+    given_arrays,
+    is_batched,
+    read_inputs,
+    with_implied,
+)
+from simgemm.values.seeded import seeded_inputs
+from simgemm.values.verification import verify_output
 
 MAX_TRACE_OPS = 2_000_000
 
@@ -50,26 +60,27 @@ def run_layers(
     seed: int = 0,
 ) -> Result:
     """The timing, and the values if there are arrays, or they are wanted or to be verified."""
-    case = resolve(*layers[:-1], Layer(implied_values(arrays), "from the arrays"), layers[-1])
+    arrays = given_arrays(arrays)
+    request = read_request(*with_implied(layers, arrays))
+    check_sizes(request.problem, arrays)
+    case = request.complete()
+    program = case.program
+    if not (arrays or verify or wants_output):
+        result = time_case(case, fast)
+        if case.kernel.name == "custom" or case.kernel.file:
+            result.races = find_races(program)
+        return result
+    check_computable(program)
+    inputs = read_inputs(case.problem, program.tensors, arrays) if arrays else seeded_inputs(program, seed)
     result = time_case(case, fast)
-    if arrays or verify or wants_output:
-        from simgemm.values.executor import compute
-        from simgemm.values.verification import verify as check
-
-        inputs = prepare_inputs(case.program, arrays, seed)
-        output, result.races = compute(case.program, inputs)
-        result.verification = check(case.program, inputs, output) if verify else None
-        batched = case.problem.batch > 1 or ("a" in arrays and arrays["a"].ndim == 3)
-        result.output = output if batched else output[0]
-    elif case.kernel.name == "custom" or case.kernel.file:
-        from simgemm.values.executor import find_races
-
-        result.races = find_races(case.program)
+    output, result.races = compute(program, inputs)
+    result.verification = verify_output(program, inputs, output) if verify else None
+    result.output = output if is_batched(case.problem, arrays) else output[0]
     return result
 
 
 def _run_keywords(
     scenario: str | Path | None, values: dict[str, Any], fast: bool, verify: bool, seed: int
 ) -> Result:
-    arrays = {name: array for name in OPERAND_NAMES if (array := values.pop(name, None)) is not None}
+    arrays = {name: values.pop(name, None) for name in OPERAND_NAMES}
     return run_layers(python_layers(scenario, values), arrays, fast=fast, verify=verify, seed=seed)

@@ -1,6 +1,7 @@
 """The number formats, by name. Arrays of them are decoded to a wider `carrier` type for arithmetic."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,20 @@ class Format:
     def is_integer(self) -> bool:
         return self.storage_name.startswith("int")
 
-    @property
+    @cached_property
     def storage(self) -> np.dtype[Any]:
         import ml_dtypes
 
         return np.dtype(getattr(ml_dtypes, self.storage_name, self.storage_name))
 
-    @property
+    @cached_property
+    def largest(self) -> float:
+        """The largest finite value of a float format."""
+        import ml_dtypes
+
+        return float(ml_dtypes.finfo(self.storage).max)
+
+    @cached_property
     def carrier(self) -> np.dtype[Any]:
         """The type that holds every value exactly and that compiled loops take."""
         return np.dtype(np.int32 if self.is_integer else np.float64 if self.bits == 64 else np.float32)
@@ -77,6 +85,11 @@ _SPELLINGS = {
     "e8m0": ("float8_e8m0fnu",),
 }
 _BY_SPELLING = FORMATS | {other: FORMATS[name] for name, others in _SPELLINGS.items() for other in others}
+
+
+def format_stored_as(dtype: np.dtype[Any]) -> Format | None:
+    """The format that an array of this type holds, if there is one."""
+    return next((entry for entry in FORMATS.values() if entry.storage_name == dtype.name), None)
 
 
 def format_named(name: object, where: str = "") -> Format:

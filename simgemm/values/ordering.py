@@ -17,6 +17,13 @@ Clock = dict[tuple[str, str], int]
 """For each (agent, pipe): how many of its ops are known to have ended."""
 
 
+_Place = tuple[tuple[str, str], bool, int, int, int, int]
+"""Who touched a slot, whether to write, and from which row and column to which."""
+
+RaceKey = tuple[Ring, str, str]
+"""A ring and two ops' labels. Only the first race of each kind is kept."""
+
+
 class Window(NamedTuple):
     """The part of a slot that an op touches."""
 
@@ -66,15 +73,19 @@ class _Stream:
 
 class BlockWalk:
     def __init__(self, phase: Phase, scripts: Sequence[Script], execute: Callable[[Issued], None]) -> None:
-        self.races: dict[tuple[Ring, str, str], Race] = {}
+        self._races: dict[RaceKey, Race] = {}
         self._phase, self._scripts, self._execute = phase, scripts, execute
         self._tokens: dict[Semaphore, deque[Clock]] = {}
         self._streams: dict[tuple[str, str], _Stream] = {}
-        self._accesses: dict[tuple[Ring, int], dict[tuple[object, ...], tuple[int, Window, Issued]]] = {}
+        self._accesses: dict[tuple[Ring, int], dict[_Place, tuple[int, Window, Issued]]] = {}
+        self._sharing = {
+            ring: [other for other in phase.rings if other in ring.reuses or ring in other.reuses]
+            for ring in phase.rings
+        }
         self._clocks: dict[str, Clock] = {name: {} for script in scripts for name in script.agents}
         self._moves = 0
 
-    def run(self) -> None:
+    def run(self) -> dict[RaceKey, Race]:
         agents = [self._walk_tiles(name) for name in self._clocks]
         while agents or any(stream.queue for stream in self._streams.values()):
             moves = self._moves
@@ -84,6 +95,7 @@ class BlockWalk:
             if self._moves == moves and len(running) == len(agents):
                 raise DeadlockError(f"Deadlock in the phase {self._phase.name!r}.")
             agents = running
+        return self._races
 
     def _walk_tiles(self, agent: str) -> Iterator[bool]:
         turned: dict[Ring, int] = {}
@@ -165,16 +177,16 @@ class BlockWalk:
         ring, slot, rows, columns = window
         latest = self._accesses.setdefault((ring, slot), {})
         rivals = list(latest.items())
-        for other in ring.reuses:
+        for other in self._sharing[ring]:
             rivals += [
                 each for at in range(other.slots) for each in self._accesses.get((other, at), {}).items()
             ]
         for (key, wrote, *_), (count, touched, earlier) in rivals:
-            unordered = (writes or wrote) and stream.clock.get(key, 0) < count  # type: ignore[call-overload]
+            unordered = (writes or wrote) and stream.clock.get(key, 0) < count
             if unordered and (touched.ring is not ring or _overlap(touched, window)):
                 race = Race(f"slot {slot} of {ring.name!r}", str(earlier), str(issued))
                 first, second = sorted((earlier.op.label, issued.op.label))
-                self.races.setdefault((ring, first, second), race)
+                self._races.setdefault((ring, first, second), race)
         place = (stream.key, writes, rows.start, rows.stop, columns.start, columns.stop)
         latest[place] = (stream.clock[stream.key], window, issued)
 

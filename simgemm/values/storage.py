@@ -1,44 +1,97 @@
-"""Global memory: each tensor laid out as its layout says."""
+"""Memory: each tensor and each slot holds its elements where its layout says."""
+
+from math import prod
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
+from simgemm.integers import ceil_div
+from simgemm.layout import Layout, Mode
 from simgemm.numerics.formats import Array
-from simgemm.program import Tensor
+from simgemm.program import Program, Tensor
 
-_ROWS_AT_ONCE = 256
+# Whole matrices are copied in strips, so that the offsets of a ragged one stay small.
+_STRIP_ROWS = 64
+_STRIP_ELEMENTS = 1 << 18
 
 
-class StoredTensor:
-    def __init__(self, tensor: Tensor, batch: int) -> None:
-        self.tensor = tensor
-        self._flat = np.full((batch, tensor.planes, tensor.layout.span), unwritten(tensor.format.carrier))
+def unwritten(shape: tuple[int, ...], carrier: np.dtype[np.generic]) -> Array:
+    """Memory before it is written, filled so as to spoil any result that uses it."""
+    return np.full(shape, 0x55AA55AA if carrier.kind == "i" else np.nan, carrier)
 
-    def read(self, batch: int, plane: int, rows: range, columns: range) -> Array:
-        return np.take(self._flat[batch, plane], self.tensor.layout.offsets(rows, columns))
 
-    def write(self, batch: int, plane: int, rows: range, columns: range, block: Array) -> None:
-        self._flat[batch, plane][self.tensor.layout.offsets(rows, columns)] = block
+class Packed:
+    """A matrix in flat storage, reached through one strided view with an axis for each part of the layout."""
 
-    def fill(self, matrices: Array) -> None:
+    def __init__(self, layout: Layout, flat: Array) -> None:
+        self._layout, self._flat = layout, flat
+        sizes, strides = (list(map(_slowest_first, modes)) for modes in (layout.shape, layout.stride))
+        self._cells = as_strided(
+            flat, [*sizes[0], *sizes[1]], [step * flat.itemsize for step in (*strides[0], *strides[1])]
+        )
+        self._inner_row_axes = (slice(None),) * (len(sizes[0]) - 1)
+        self._cell_rows, self._cell_columns = prod(sizes[0][1:]), prod(sizes[1][1:])
+
+    def read(self, rows: slice, columns: slice) -> Array:
+        """A block, which is a view if the layout is flat, and otherwise may be a copy."""
+        if self._cells.ndim == 2:
+            return self._cells[rows, columns]
+        cover = self._cover(rows, columns)
+        width = cover.shape[len(self._inner_row_axes) + 1] * self._cell_columns
+        top, left = rows.start % self._cell_rows, columns.start % self._cell_columns
+        whole = cover.reshape(cover.shape[0] * self._cell_rows, width)
+        return whole[top : top + rows.stop - rows.start, left : left + columns.stop - columns.start]
+
+    def write(self, rows: slice, columns: slice, block: Array) -> None:
+        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        if self._cells.ndim == 2:
+            self._cells[rows, columns] = block
+        elif (cover := self._cover(rows, columns)).size == prod(shape):
+            cover[...] = np.broadcast_to(block, shape).reshape(cover.shape)
+        else:
+            # Touch nothing outside the block: another thread may be writing the rest of a cell.
+            ranges = (range(part.start, part.stop) for part in (rows, columns))
+            self._flat[self._layout.offsets(*ranges)] = block
+
+    def _cover(self, rows: slice, columns: slice) -> Array:
+        down = slice(rows.start // self._cell_rows, ceil_div(rows.stop, self._cell_rows))
+        across = slice(columns.start // self._cell_columns, ceil_div(columns.stop, self._cell_columns))
+        return self._cells[down, *self._inner_row_axes, across]
+
+
+class GlobalMemory:
+    """Every tensor of a program, for each batch and plane."""
+
+    def __init__(self, program: Program) -> None:
+        self._flat = {
+            name: unwritten((program.problem.batch, tensor.planes, tensor.layout.span), tensor.format.carrier)
+            for name, tensor in program.tensors.items()
+        }
+
+    def matrix(self, tensor: Tensor, batch: int, plane: int = 0) -> Packed:
+        return Packed(tensor.layout, self._flat[tensor.name][batch, plane % tensor.planes])
+
+    def fill(self, tensor: Tensor, matrices: Array) -> None:
         """From logical matrices: batch x rows x columns."""
         for batch, matrix in enumerate(matrices):
-            for rows in self._strips():
-                self.write(batch, 0, rows, range(matrix.shape[1]), matrix[rows.start : rows.stop])
+            for rows, columns in _strips(tensor):
+                self.matrix(tensor, batch).write(rows, columns, matrix[rows])
 
-    def matrices(self) -> Array:
-        columns = range(self.tensor.shape[1])
-        return np.array(
-            [
-                np.concatenate([self.read(batch, 0, rows, columns) for rows in self._strips()])
-                for batch in range(len(self._flat))
-            ]
-        )
-
-    def _strips(self) -> list[range]:
-        rows = self.tensor.shape[0]
-        return [range(first, min(first + _ROWS_AT_ONCE, rows)) for first in range(0, rows, _ROWS_AT_ONCE)]
+    def matrices(self, tensor: Tensor) -> Array:
+        logical = np.empty((len(self._flat[tensor.name]), *tensor.shape), tensor.format.carrier)
+        for batch, matrix in enumerate(logical):
+            for rows, columns in _strips(tensor):
+                matrix[rows] = self.matrix(tensor, batch).read(rows, columns)
+        return logical
 
 
-def unwritten(carrier: np.dtype[np.generic]) -> np.generic:
-    """What memory holds before it is written, chosen to spoil any result that uses it."""
-    return carrier.type(0x55AA55AA if carrier.kind == "i" else np.nan)
+def _strips(tensor: Tensor) -> list[tuple[slice, slice]]:
+    rows, columns = tensor.shape
+    height = _STRIP_ROWS * ceil_div(_STRIP_ELEMENTS, _STRIP_ROWS * columns)
+    return [(slice(top, min(top + height, rows)), slice(0, columns)) for top in range(0, rows, height)]
+
+
+def _slowest_first(mode: Mode) -> list[int]:
+    if isinstance(mode, tuple):
+        return [leaf for part in reversed(mode) for leaf in _slowest_first(part)]
+    return [mode]

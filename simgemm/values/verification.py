@@ -1,34 +1,152 @@
-"""Checks an output against a float64 product that shares no code with the simulator."""
+"""Checks an output against a float64 product that shares no code with the simulator.
+
+An element passes if it is the rounding of some number within a tolerance of the float64 result. The tolerance
+is what rounding errors of random sign would add up to, since a worst-case bound would hide a lost slice of k.
+Errors that all lean one way can exceed that, so where an element does, the tolerance grows by what the unit
+loses on the same data in plain order. It never exceeds the worst-case bound.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
-from simgemm.numerics.formats import Array
+from simgemm.integers import ceil_div
+from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.rounding import exponent_of, round_to
+from simgemm.numerics.rule import Loss
 from simgemm.program import Program
+from simgemm.progress import progress
+from simgemm.values.executor import matrix_rule
+from simgemm.values.plain_order import Operands, Patch, PlainOrder
+
+_PATCH_SIDE = 1024
+_DEPTH = 1024
+_RANDOM_MARGIN = 2
+_PLAIN_ORDER_MARGIN = 3
+_ROUNDINGS_OF_EPILOGUE = 4
+_ROUNDINGS_OF_SCALING = 5
 
 
 @dataclass(frozen=True)
 class Verification:
+    """Errors are against float64, over the finite elements. Ulps are the output type's, at that value."""
+
     passed: bool
+    elements: int
+    outside: int
+    """Elements beyond the tolerance."""
     largest_error: float
+    rms_error: float
+    largest_ulps: float
+    mean_ulps: float
 
     def __str__(self) -> str:
+        verdict = "passed" if self.passed else f"FAILED on {self.outside:,} of {self.elements:,} elements"
         return (
-            f"{'passed' if self.passed else 'FAILED'}: largest error {self.largest_error:.3g} against float64"
+            f"{verdict}: against float64, largest error {self.largest_error:.3g}, RMS {self.rms_error:.3g}, "
+            f"mean {self.mean_ulps:.3g} ulps"
         )
 
 
-def verify(program: Program, inputs: Mapping[str, Array], output: Array) -> Verification:
-    problem = program.problem
-    wide = {name: values.astype(np.float64) for name, values in inputs.items()}
-    for name in ("a", "b"):
-        if scale := program.tensors.get(f"scale_{name}"):
-            factors = wide[scale.name].repeat(scale.groups[0], 1).repeat(scale.groups[1], 2)
-            wide[name] *= factors[:, : wide[name].shape[1], : wide[name].shape[2]]
-    exact = problem.alpha * wide["a"] @ wide["b"] + problem.beta * wide.get("c", 0) + wide.get("bias", 0)
-    error = np.abs(output.astype(np.float64) - exact)
-    magnitude = np.abs(wide["a"]) @ np.abs(wide["b"]) + np.abs(exact)
-    rounding = np.abs(exact) * 2.0 ** -program.tensors["d"].format.fraction_bits
-    return Verification(bool((error <= rounding + magnitude * 2.0**-20).all()), float(error.max()))
+def verify_output(program: Program, inputs: Mapping[str, Array], output: Array) -> Verification:
+    operands, target = Operands(program.problem, program.tensors, inputs), program.tensors["d"].format
+    plain = PlainOrder(operands, matrix_rule(program))
+    outside = finite = 0
+    largest_error = error_norm = largest_ulps = total_ulps = 0.0
+    with progress("Verifying", output.size) as advance, np.errstate(all="ignore"):
+        for patch in operands.patches(_PATCH_SIDE):
+            found, reference = output[patch].astype(np.float64), _Reference(plain, patch)
+            outside += int(np.count_nonzero(~reference.accepts(found)))
+            errors = np.abs(found - reference.exact)
+            counted = np.isfinite(errors)
+            errors, finite = errors[counted], finite + int(counted.sum())
+            exponents = 0 if target.is_integer else exponent_of(reference.exact[counted], target.min_exponent)
+            ulps = np.nan_to_num(np.ldexp(errors, target.fraction_bits - exponents))
+            largest_error, largest_ulps = errors.max(initial=largest_error), ulps.max(initial=largest_ulps)
+            error_norm = np.hypot(error_norm, _norms(errors, 0))
+            total_ulps += ulps.sum()
+            advance(found.size)
+    figures = (largest_error, error_norm / sqrt(finite or 1), largest_ulps, total_ulps / (finite or 1))
+    return Verification(not outside, output.size, outside, *np.nan_to_num(figures).tolist())
+
+
+class _Reference:
+    """The float64 result for one patch, and how far from it an output may be."""
+
+    def __init__(self, plain: PlainOrder, patch: Patch) -> None:
+        self._plain, self._patch = plain, patch
+        problem, inputs = plain.operands.problem, plain.operands.inputs
+        self._product: Array = np.zeros((1, 1))
+        row_norms = column_norms = np.zeros(1)
+        for first in range(0, problem.k, _DEPTH):
+            a, b = (
+                factor.values.astype(np.float64) * (1 if factor.scales is None else factor.scales)
+                for factor in plain.operands.factors(patch, slice(first, min(first + _DEPTH, problem.k)))
+            )
+            self._product = self._product + a @ b
+            row_norms, column_norms = np.hypot(row_norms, _norms(a, 1)), np.hypot(column_norms, _norms(b, 0))
+        # No sum of any of an element's products is larger (Cauchy-Schwarz).
+        self._bound = np.outer(row_norms, column_norms)
+        c = problem.beta * inputs["c"][patch].astype(np.float64) if "c" in inputs else 0
+        bias = inputs["bias"][patch.batch, :, patch.columns].astype(np.float64) if "bias" in inputs else 0
+        self._addends = np.abs(c) + np.abs(bias)
+        self.exact: Array = problem.alpha * self._product + c + bias
+        if problem.acc_dtype == "int32" and not self._is_exact:
+            self.exact = problem.alpha * _wrapped(self._product) + c + bias
+        elif self._is_exact:
+            self.exact = _wrapped(self.exact)
+
+    def accepts(self, found: Array) -> Array:
+        problem = self._plain.operands.problem
+        held, alpha = FORMATS[problem.acc_dtype], abs(problem.alpha)
+        if held.is_integer:
+            slack = 2.0**-22 * (np.abs(self.exact) + 2 * self._addends)
+            return self._within(found, 0 if self._is_exact else slack)
+        losses = self._losses()
+        underflow = (1 + alpha) * (problem.k + _ROUNDINGS_OF_EPILOGUE) * 2.0**held.min_exponent
+        underflow *= 2.0**-held.fraction_bits if held.bits == 16 else 1
+        # The size of the partial sums, if the products' signs are random. C and the bias may be among them.
+        size = alpha * (self._bound / sqrt(problem.k) + np.abs(self._product)) + self._addends
+        random = _RANDOM_MARGIN * sum(sqrt(times) * each for times, each in losses) * size
+        worst = sum(times * each for times, each in losses) * (alpha * self._bound + self._addends)
+        accepted = self._within(found, np.minimum(random, worst) + underflow)
+        if accepted.all():
+            return accepted
+        start = np.zeros(found.shape, held.carrier)
+        plain = self._plain.sum_of(self._patch, start, lambda done: None)
+        lost = alpha * np.abs(plain - self._product) / size
+        leaning = _PLAIN_ORDER_MARGIN * lost[np.isfinite(lost)].max(initial=0) * size
+        overflowed = ~np.isfinite(plain) & ~np.isfinite(found) & (self._bound >= held.largest / 2)
+        return np.asarray(self._within(found, np.minimum(random + leaning, worst) + underflow) | overflowed)
+
+    @property
+    def _is_exact(self) -> bool:
+        problem = self._plain.operands.problem
+        return problem.acc_dtype == "int32" and problem.alpha.is_integer() and problem.beta.is_integer()
+
+    def _losses(self) -> list[Loss]:
+        problem = self._plain.operands.problem
+        additions = _ROUNDINGS_OF_EPILOGUE + problem.split_k
+        for interval in filter(None, (problem.promote_k, problem.scale_group_k)):
+            additions += _ROUNDINGS_OF_SCALING * ceil_div(problem.k, interval)
+        outside_the_unit = Loss(additions, 2.0 ** -FORMATS[problem.acc_dtype].fraction_bits)
+        return [*self._plain.rule.losses(problem.k), outside_the_unit]
+
+    def _within(self, found: Array, tolerance: Array | float) -> Array:
+        target = self._plain.operands.tensors["d"].format
+        tolerance = np.where(np.isfinite(self.exact), tolerance, 0)
+        low, high = round_to(self.exact - tolerance, target), round_to(self.exact + tolerance, target)
+        return np.asarray((low <= found) & (found <= high) | np.isnan(self.exact) & np.isnan(found))
+
+
+def _norms(values: Array, axis: int) -> Array:
+    """Euclidean norms. Only float64 data can overflow or underflow when squared, and takes the slow way."""
+    norms = np.sqrt(np.square(values).sum(axis))
+    in_range = (norms > 1e-140) & (norms < 1e140)
+    return np.asarray(norms if in_range.all() else np.hypot.reduce(values, axis, initial=0))
+
+
+def _wrapped(whole: Array) -> Array:
+    return np.asarray((whole + 2.0**31) % 2.0**32 - 2.0**31)

@@ -1,0 +1,75 @@
+"""How the twins are compiled, and the few machine operations that numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from simgemm.numerics.formats import Array
+
+Grid = tuple[int, int, float, bool]
+"""A float format: fraction bits, least exponent, largest value, and whether to round to nearest or cut."""
+
+_BIAS = 1023
+_FRACTION_BITS = 52
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile without fast-math, so that no rounding is changed, and keep the code between runs."""
+    try:
+        return numba.njit(function, nogil=True, cache=True)  # type: ignore[no-any-return]
+    except RuntimeError:
+        # Neither the install folder nor the user's cache folder can be written.
+        return numba.njit(function, nogil=True)  # type: ignore[no-any-return]
+
+
+def plain(array: Array) -> Array:
+    """C-contiguous and writable, so that one compiled version serves every caller."""
+    return array if array.flags.c_contiguous and array.flags.writeable else np.array(array, order="C")
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c in c's type: with one rounding for floats, wrapping for integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if isinstance(c, numba.types.Integer):
+            return builder.add(builder.mul(values[0], values[1]), values[2])
+        return builder.fma(*values)
+
+    return c(c, c, c), emit
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bits_of(context: Any, value: Any) -> Any:
+    return numba.int64(numba.float64), _reinterpret
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def float_of(context: Any, bits: Any) -> Any:
+    return numba.float64(numba.int64), _reinterpret
+
+
+@compiled
+def power_of_two(exponent: int) -> Any:
+    return float_of((exponent + _BIAS) << _FRACTION_BITS)
+
+
+@compiled
+def exponent_of(value: float, min_exponent: int) -> Any:
+    return max((bits_of(value) >> _FRACTION_BITS & 0x7FF) - _BIAS, min_exponent)
+
+
+@compiled
+def round_to_grid(value: float, grid: Grid) -> Any:
+    fraction_bits, min_exponent, largest, to_nearest = grid
+    shift = fraction_bits - exponent_of(value, min_exponent)
+    scaled = value * power_of_two(shift)
+    rounded = (np.rint(scaled) if to_nearest else np.trunc(scaled)) * power_of_two(-shift)
+    return rounded * np.inf if abs(rounded) > largest else rounded

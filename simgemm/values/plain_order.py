@@ -1,0 +1,113 @@
+"""A B in plain rising-k order, with no schedule: what `matmul` gives."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise, product
+from math import lcm
+from typing import NamedTuple
+
+import numpy as np
+
+from simgemm.numerics.formats import Array
+from simgemm.numerics.rounding import fma
+from simgemm.numerics.rule import Factor, Rule
+from simgemm.numerics.threads import Advance, run_jobs, thread_count
+from simgemm.numerics.units import accumulate
+from simgemm.problem import Problem
+from simgemm.program import Tensor
+
+_PATCH_SIDE = 256
+# A whole number of every rule's steps, and of MX blocks.
+_DEPTH = 256
+
+
+class Patch(NamedTuple):
+    """A part of one output matrix."""
+
+    batch: int
+    rows: slice
+    columns: slice
+
+
+def patches(within: Patch, side: int) -> Iterator[Patch]:
+    def cut(span: slice) -> list[slice]:
+        return [slice(first, min(first + side, span.stop)) for first in range(span.start, span.stop, side)]
+
+    return (Patch(within.batch, *spans) for spans in product(cut(within.rows), cut(within.columns)))
+
+
+@dataclass(frozen=True)
+class Operands:
+    """A problem's inputs as carriers, each batch x rows x columns."""
+
+    problem: Problem
+    tensors: Mapping[str, Tensor]
+    inputs: Mapping[str, Array]
+
+    def patches(self, side: int) -> Iterator[Patch]:
+        for batch in range(self.problem.batch):
+            yield from patches(Patch(batch, slice(0, self.problem.m), slice(0, self.problem.n)), side)
+
+    def factors(self, patch: Patch, ks: slice) -> tuple[Factor, Factor]:
+        """A and B for a patch, with the scale of each element if there are scales."""
+        return self._factor("a", patch.batch, patch.rows, ks), self._factor(
+            "b", patch.batch, ks, patch.columns
+        )
+
+    def _factor(self, name: str, batch: int, *spans: slice) -> Factor:
+        scales = None
+        if tensor := self.tensors.get(f"scale_{name}"):
+            rows, columns = (
+                np.arange(span.start, span.stop) // group
+                for span, group in zip(spans, tensor.groups, strict=True)
+            )
+            scales = self.inputs[tensor.name][batch][np.ix_(rows, columns)]
+        return Factor(self.inputs[name][batch, *spans], self.tensors[name].format, scales)
+
+
+@dataclass(frozen=True)
+class PlainOrder:
+    operands: Operands
+    rule: Rule
+    instruction_k: int | None = None
+
+    def add_to(self, acc: Array) -> None:
+        """Add the whole product to batch x m x n accumulators."""
+        problem = self.operands.problem
+
+        def work(patch: Patch, advance: Advance) -> None:
+            acc[patch] = self.sum_of(patch, acc[patch].copy(), advance)
+
+        run_jobs("Multiplying", problem.flops / 2, self.operands.patches(_PATCH_SIDE), work, thread_count())
+
+    def sum_of(self, patch: Patch, acc: Array, advance: Advance) -> Array:
+        """`acc` plus the patch's product. Each scale group and each `promote_k` of k starts from zero."""
+        problem = self.operands.problem
+        intervals = [size for size in (problem.promote_k, self._scale_group_k) if size]
+        if not intervals:
+            return self._chain(patch, acc, 0, problem.k, advance)
+        cuts = {problem.k, *(cut for size in intervals for cut in range(0, problem.k, size))}
+        for first, stop in pairwise(sorted(cuts)):
+            partial = self._chain(patch, np.zeros_like(acc), first, stop, advance)
+            with np.errstate(all="ignore"):
+                if self._scale_group_k:
+                    a, b = self.operands.factors(patch, slice(first, first + 1))
+                    assert a.scales is not None and b.scales is not None
+                    acc = fma(partial, a.scales * b.scales, acc)
+                else:
+                    acc = acc + partial
+        return acc
+
+    @property
+    def _scale_group_k(self) -> int | None:
+        return None if self.operands.tensors["a"].format.block else self.operands.problem.scale_group_k
+
+    def _chain(self, patch: Patch, acc: Array, first: int, stop: int, advance: Advance) -> Array:
+        depth = lcm(_DEPTH, self.instruction_k or 1)
+        for start in range(first, stop, depth):
+            a, b = self.operands.factors(patch, slice(start, min(start + depth, stop)))
+            if self._scale_group_k:
+                a, b = a._replace(scales=None), b._replace(scales=None)
+            accumulate(self.rule, acc, a, b, self.instruction_k)
+            advance(acc.size * a.values.shape[1])
+        return acc

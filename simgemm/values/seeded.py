@@ -1,0 +1,43 @@
+"""Inputs for a run that was given none. They depend on the seed and the problem, never on chip or tiling."""
+
+import numpy as np
+
+from simgemm.errors import SimgemmError
+from simgemm.numerics.formats import Array
+from simgemm.numerics.rounding import round_to
+from simgemm.program import Program, Tensor
+from simgemm.values.operands import OPERAND_NAMES
+
+_ELEMENTS_AT_ONCE = 1 << 18
+
+
+def seeded_inputs(program: Program, seed: int) -> dict[str, Array]:
+    """Every input tensor as a carrier of batch x rows x columns."""
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise SimgemmError(f"seed = {seed!r}: it needs a whole number of at least 0.")
+    inputs = {}
+    for number, name in enumerate(OPERAND_NAMES):
+        if tensor := program.tensors.get(name):
+            random = np.random.default_rng([seed, number])
+            inputs[name] = np.empty((program.problem.batch, *tensor.shape), tensor.format.carrier)
+            flat = inputs[name].reshape(-1)
+            for first in range(0, flat.size, _ELEMENTS_AT_ONCE):
+                part = flat[first : first + _ELEMENTS_AT_ONCE]
+                part[:] = round_to(_draw(random, tensor, part.size), tensor.format)
+    return inputs
+
+
+def _draw(random: np.random.Generator, tensor: Tensor, count: int) -> Array:
+    """The MX formats follow the data of the PTO samples."""
+    held = tensor.format
+    if held.is_integer:
+        return random.integers(-128, 128, count)
+    if held.name == "e8m0":
+        return np.ldexp(1.0, random.integers(0, 3, count))
+    if tensor.name.startswith("scale"):
+        return random.uniform(0.5, 2, count)
+    if held.bits == 4:
+        return random.integers(-1, 2, count, np.int8)
+    if held.block:
+        return random.uniform(-5, 5, count)
+    return random.standard_normal(count, held.carrier)
