@@ -9,6 +9,7 @@ from simgemm import files
 from simgemm.arch import load_arch
 from simgemm.case import Layer, read_request
 from simgemm.errors import SimgemmError
+from simgemm.kernels import kernel_names
 
 _PREFERRED_ARCHS = ("h100-sxm", "ascend-910b1", "ascend-950pr")
 
@@ -18,7 +19,8 @@ def kernels_and_archs() -> list[tuple[str, str]]:
     homes: dict[str, str] = {}
     for name in sorted(files.shipped("arch"), key=lambda name: (name not in _PREFERRED_ARCHS, name)):
         for kernel in load_arch(name).kernels:
-            homes.setdefault(kernel, name)
+            if kernel in kernel_names():
+                homes.setdefault(kernel, name)
     return [("simple", "toy"), ("simple", "h100-sxm"), *sorted(homes.items())]
 
 

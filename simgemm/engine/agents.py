@@ -1,8 +1,10 @@
 """Blocks, and the agents in them that walk their scripts and issue ops."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
+from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 from simgemm.engine.pipes import Signals
 from simgemm.engine.skipping import MIN_SKIPPABLE_COUNT, LoopRun
@@ -39,10 +41,9 @@ class AgentRun:
         self._pending_allowed = 0
         self._blocked_reason = DRAINED
         self._latest: Flight | None = None
-        self._walker = self._walk_tiles()
-
-    def resume(self, _cause: object = None) -> None:
-        next(self._walker, None)
+        # `next` takes the cause of the call as its default, which keeps the end of the walk quiet.
+        self.resume: Callable[[object], object] = partial(next, self._walk_tiles())
+        self._alarm = Alarm(run.env, self.resume)
 
     def op_ended(self, pipe: int, number: int, now: float) -> None:
         """One of its ops has ended on the pipe that it is blocked on."""
@@ -50,7 +51,7 @@ class AgentRun:
             self.blocked_on_pipe = None
             if now > self.clock:
                 self.clock, self.waited_for, self.reason = now, number, self._blocked_reason
-            next(self._walker, None)
+            self.resume(now)
 
     def _walk_tiles(self) -> Iterator[None]:
         run, block = self.run, self.block
@@ -68,11 +69,11 @@ class AgentRun:
         delay = self.clock - self.run.env.now
         if delay <= 0:
             return False
-        self.run.env.timeout(delay).callbacks.append(self.resume)
+        self._alarm.set(delay)
         return True
 
     def _walk(self, steps: list[Step], tile: int, iterations: Iterable[int]) -> Iterator[None]:
-        run, pending, pipes = self.run, self.pending, self.block.core.pipes
+        run, env, pending, pipes = self.run, self.run.env, self.pending, self.block.core.pipes
         for iteration in iterations:
             for code, step in steps:
                 if code == ISSUE:
@@ -82,15 +83,18 @@ class AgentRun:
                         self._pending_allowed = step.queue_depth - 1
                         yield
                     self.clock += step.issue_cycles
-                    if run.contended[index] and self._sleep():
+                    now = env.now
+                    if self.clock > now and run.contended[index]:
+                        self._alarm.set(self.clock - now)
                         yield
+                        now = env.now
                     flight = self._latest = Flight(run.issued, step, self, tile, iteration)
                     run.issued += 1
                     pending[index] += 1
                     pipe = pipes[index]
                     pipe.queue.append(flight)
                     if not pipe.stalled:
-                        pipe.resume(run.env.now)
+                        pipe.resume(now)
                     if step.queued_cycles is not None and flight.release - step.queued_cycles > self.clock:
                         self.clock = flight.release - step.queued_cycles
                         self.waited_for, self.reason = flight.number, QUEUE_FULL
@@ -116,7 +120,7 @@ class AgentRun:
                 elif code == LOOP:
                     yield from self._walk(step[1], tile, self._iterations(step[0], tile, iteration))
                 else:
-                    self.signals[step].give((self.clock, self.waited_for, None), run.env.now)
+                    self.signals[step].give((self.clock, self.waited_for, None), env.now)
 
     def _iterations(self, loop: Loop, tile: int, outer: int) -> Iterable[int]:
         first, skipper = outer * loop.count, self.run.skipper

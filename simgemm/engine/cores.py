@@ -70,7 +70,7 @@ class PhaseRun:
             block = BlockRun(self, core, tiles, start, after)
             core.blocks.append(block)
             for agent in block.agents:
-                agent.resume()
+                agent.resume(start)
 
     def _make_cores(self) -> list[CoreRun]:
         arch, plan = self.phase.program.arch, self.plan

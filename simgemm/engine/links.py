@@ -7,11 +7,10 @@ time is fixed when it is sent, so one that joins or leaves disturbs no other's.
 from collections.abc import Callable
 from heapq import heappop, heappush
 from math import inf
-from typing import Any
 
 import simpy
-from simpy.events import NORMAL
 
+from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 
 _ROUNDING_CYCLES = 1e-6
@@ -42,34 +41,21 @@ class Flow:
         # An alarm that has become too early is left to ring and set itself again, which is cheaper.
         delay = (link.transfers[0][0] - link.virtual) * link.weight
         if now + delay < link.due:
-            link.set_alarm(delay, now)
-
-
-class _Alarm(simpy.Event):
-    """A timeout that can be set again after it has rung."""
-
-    _ok = True
+            if link.due < inf:
+                link.alarm = link.alarm.silence()
+            link.due = now + delay
+            link.alarm.set(delay if delay > 0 else 0.0)
 
 
 class Link:
-    __slots__ = ("_alarm", "_env", "_level", "_on_ring", "due", "stamp", "transfers", "virtual", "weight")
+    __slots__ = ("_env", "_level", "alarm", "due", "stamp", "transfers", "virtual", "weight")
 
     def __init__(self, env: simpy.Environment, level: int) -> None:
         self._env, self._level = env, level
         self.virtual = self.stamp = self.weight = 0.0
         self.transfers: list[tuple[float, int, Flow, Flight]] = []
         self.due = inf
-        self._alarm = _Alarm(env)
-        self._on_ring: list[Any] = [self._ring]
-
-    def set_alarm(self, delay: float, now: float) -> None:
-        if self.due < inf:
-            # simpy cannot take an event back, so the later alarm is silenced and replaced.
-            self._alarm.callbacks = []
-            self._alarm = _Alarm(self._env)
-        self.due = now + delay
-        self._alarm.callbacks = self._on_ring
-        self._env.schedule(self._alarm, NORMAL, delay if delay > 0 else 0.0)
+        self.alarm = Alarm(env, self._ring)
 
     def _ring(self, _alarm: simpy.Event) -> None:
         now, transfers = self._env.now, self.transfers
@@ -84,8 +70,9 @@ class Link:
             if not flow.backlog:
                 self.weight = self.weight - flow.weight if transfers else 0.0
             flow.on_done(flight, self._level, now)
-        self.due = inf
         if transfers:
-            self.set_alarm((transfers[0][0] - self.virtual) * self.weight, now)
+            delay = (transfers[0][0] - self.virtual) * self.weight
+            self.due = now + delay
+            self.alarm.set(delay)
         else:
-            self.virtual = 0.0
+            self.due, self.virtual = inf, 0.0

@@ -8,6 +8,7 @@ import simpy
 from simpy.events import NORMAL
 
 from simgemm.arch import Pipe
+from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 from simgemm.engine.links import Flow
 from simgemm.trace import FIRST_SEMAPHORE, PIPE_BUSY, TRAILED
@@ -42,6 +43,7 @@ class PipeRun:
         self._env, self._traffic = env, traffic
         self._in_flight, self._crowding = pipe.transfers_in_flight, pipe.same_address_slowdown
         self._moving: deque[Flight] = deque()
+        self._alarm = Alarm(env, self._wake)
         self._full = False
         self._free_at = self._last_end = 0.0
         self._last_number = -1
@@ -72,7 +74,7 @@ class PipeRun:
                 start, flight.waited_for, flight.reason = self._free_at, self._last_number, PIPE_BUSY
             flight.start = start
             if step.level_cycles and start > now + 1e-6 + now * 1e-14:
-                self._env.timeout(start - now).callbacks.append(self._wake)
+                self._alarm.set(start - now)
                 return
             queue.popleft()
             flight.release = start + step.hold_cycles
