@@ -55,6 +55,14 @@ class Pipe(Record):
     bytes_per_cycle: PositiveFloat | None = Field(None, description="Copy rate.")
     bytes_per_cycle_to: dict[str, PositiveFloat] = Field({}, description="Copy rates into given buffers.")
     transfers_in_flight: int = Field(1, gt=0, description="Copies that may be in the memory system at once.")
+    posts_writes: bool = Field(
+        False, description="Whether a store ends without waiting for memory's latency."
+    )
+    hides_queueing: bool = Field(
+        False,
+        description="Whether a copy's requests queue for memory while its others are on their way. Time in the "
+        "queue and latency then add in quadrature.",
+    )
     line_bytes: int = Field(1, gt=0, description="The aligned unit in which it asks for global memory.")
     cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
@@ -67,6 +75,9 @@ class Pipe(Record):
 
     macs_per_cycle: dict[str, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
     operand_bytes_per_cycle: PositiveFloat | None = Field(None, description="Rate of reading its operands.")
+    operand_fill_bytes_per_cycle: PositiveFloat | None = Field(
+        None, description="Rate at which writing the next operands takes that same bandwidth."
+    )
     queue_instructions: PositiveFloat | None = Field(
         None, description="Matrix instructions that may be waiting before the issuing agent stalls."
     )
@@ -87,13 +98,15 @@ class Level(Record):
     capacity_bytes: int = Field(0, ge=0, description="What it caches; 0 for a link or the main memory.")
     usable_share: float = Field(1, gt=0, le=1, description="Share of the capacity that holds distinct data.")
     dirty_share: float = Field(1, ge=0, le=1, description="Share of that which output may keep unwritten.")
-    merge_share: float | None = Field(
-        None,
-        ge=0,
-        le=1,
-        description="Share of its cores' simultaneous reads of one address that go on as one read. "
-        "1 for a cache and 0 for a link if omitted.",
+    outside_slowdown: NonNegativeFloat = Field(
+        0, description="Time of a zero byte made up past a matrix's edge, over a byte read."
     )
+    merge_cores: int = Field(
+        1, gt=0, description="Neighbouring cores whose identical reads can arrive as one."
+    )
+    merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
+    drifted_merge_share: float = Field(1, ge=0, le=1, description="The same once they have drifted apart.")
+    drift_bytes: PositiveFloat = Field(1, description="Bytes that a core loads while 63% of that is lost.")
 
     @model_validator(mode="after")
     def _has_one_bandwidth(self) -> Self:
@@ -118,6 +131,12 @@ class Arch(Record):
     description: str = Field("", description="One line for `simgemm list`.")
     cores: int = Field(gt=0, le=MAX_CORES, description="Cores that can run a GEMM.")
     clock_mhz: PositiveFloat = Field(description="The clock while a GEMM runs.")
+    clock_droop: float = Field(
+        0,
+        ge=0,
+        le=0.3,
+        description="Share of the clock lost at the peak matrix rate. It goes with the square of that rate.",
+    )
     launch_us: NonNegativeFloat = Field(0, description="A launch's time outside the cores.")
     start_cycles: NonNegativeFloat = Field(0, description="A core's time before its first op.")
     default_kernel: str = Field("simple", description="The kernel of a case that names none.")

@@ -159,8 +159,14 @@ class _Schedule:
         for name, layout in (("a", problem.layout_a), ("b", problem.layout_b), ("d", problem.layout_c)):
             _pad_pitch(program, name, layout)
         shape = (params.tile_m, params.tile_n)
+        first_wave = arch.cores * kernel.blocks_per_core
         work = TileGrid(
-            (problem.m, problem.n, problem.k), shape, batch=problem.batch, order=bands(params.group_m)
+            (problem.m, problem.n, problem.k),
+            shape,
+            batch=problem.batch,
+            order=bands(params.group_m),
+            # Variant 1 is a block that finds the instruction cache cold.
+            variant=lambda position, _: (position < first_wave).astype(position.dtype),
         )
         phase = program.phase("gemm", work, blocks=work.count, resident=kernel.blocks_per_core, dynamic=True)
         self.a = phase.ring("A", "a", "smem", (params.tile_m, params.tile_k), params.stages)
@@ -179,7 +185,8 @@ class _Schedule:
     def issue(self, tile: Tile) -> None:
         params, warps = self.params, tile.agent("warps")
         steps, ahead = ceil_div(tile.k, params.tile_k), params.stages - 1
-        warps.spend(self.cost("block_start_cycles") + params.stages * self.cost("stage_setup_cycles"))
+        stage_cycles = self.cost("cold_stage_setup_cycles" if tile.variant else "stage_setup_cycles")
+        warps.spend(self.cost("block_start_cycles") + params.stages * stage_cycles)
         for step in range(ahead):
             self.load(tile, step, step < steps)
         self.step(tile, 0, True, ahead < steps)
@@ -211,6 +218,7 @@ class _Schedule:
             k=(step * params.tile_k, params.tile_k),
             start="zero" if is_first else "keep",
             instruction=self.instruction,
+            issuers=params.warps // _GROUP_WARPS,
         )
         warps.drain(self.matrix_pipe, 0 if params.serial_mma or params.stages == 1 else 1)
         if params.stages > 1:

@@ -78,11 +78,14 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     m, n, k = op.instruction or op.size
     instructions = macs / (m * n * k)
     if pipe.operand_bytes_per_cycle:
-        cycles = max(cycles, instructions * (m + n) * k * operand.bytes / pipe.operand_bytes_per_cycle)
+        feeding = instructions * (m + n) * k / pipe.operand_bytes_per_cycle
+        if pipe.operand_fill_bytes_per_cycle:
+            feeding += (op.size[0] + op.size[1]) * op.size[2] / pipe.operand_fill_bytes_per_cycle
+        cycles = max(cycles, feeding * operand.bytes)
     price = Price(pipe.overhead_cycles + cycles, pipe.latency_cycles)
     price.padding_share = 1 - prod(op.inside) / macs
     if pipe.queue_instructions:
-        price.queued_cycles = pipe.queue_instructions * cycles / instructions
+        price.queued_cycles = pipe.queue_instructions * op.issuers * cycles / instructions
     return price
 
 
@@ -104,8 +107,12 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         if op.served_by not in arch.memory:
             raise unknown("memory level", op.served_by, arch.memory, f"on {arch.name}")
         levels = levels[: list(arch.memory).index(op.served_by) + 1]
-        latency += sum(level.latency_cycles for level in levels)
-    level_bytes = [runs.lines(level.line_bytes) * level.line_bytes for level in levels]
+        if op.writes or not pipe.posts_writes:
+            latency += sum(level.latency_cycles for level in levels)
+    level_bytes = [
+        runs.lines(level.line_bytes) * level.line_bytes + (moved - inside_bytes) * level.outside_slowdown
+        for level in levels
+    ]
     return Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
 
 

@@ -64,17 +64,28 @@ def analyse(phase: Phase) -> Traffic:
     items = Items(*(column[wave, lane] for column in schedule))
     sizes = [_panel_bytes(tensor, items, stored) for tensor, stored in streams]
 
+    def reads_by(group: Array) -> list[_Reads]:
+        return [
+            _reads(tensor, items, size, wave, group, waves)
+            for (tensor, _), size in zip(streams, sizes, strict=True)
+        ]
+
     table = np.ones((waves, len(streams) + 1, len(arch.memory) + 2))
     table[:, :, -2] = 0
     waits = np.ones((waves, len(streams)))
+    waits[:, [stored for _, stored in streams]] = not arch.pipes[arch.pipe_for("store")].posts_writes
     for depth, level in enumerate(arch.memory.values()):
         table[:, :-1, -2] += waits * level.latency_cycles
+        if level.merge_cores > 1:
+            group = lane % phase.cores // level.merge_cores
+            arriving = _merge(phase, level, streams, reads_by(group), waves)
+            table[:, :-1, depth] = np.minimum(table[:, :-1, depth], arriving)
         if depth + 1 == len(arch.memory):
             break
         table[:, :, depth + 1] = table[:, :, depth]
-        if level.capacity_bytes or level.merge_share:
+        if level.capacity_bytes:
             group = level.copy_of(lane % phase.cores, arch.cores)
-            passed, missed = _filter(phase, level, streams, sizes, items, wave, group, waves)
+            passed, missed = _filter(phase, level, streams, reads_by(group), int(group.max()) + 1, waves)
             table[:, :-1, depth + 1] = np.minimum(table[:, :-1, depth], passed)
             waits = np.minimum(waits, missed)
     if any(pipe.same_address_slowdown for pipe in arch.pipes.values()):
@@ -84,48 +95,41 @@ def analyse(phase: Phase) -> Traffic:
     return Traffic(streams, table)
 
 
+def _merge(phase: Phase, level: Level, streams: list[Stream], reads: list[_Reads], waves: int) -> Array:
+    """For each wave and stream, the share of bytes left when neighbours' identical reads are merged."""
+    asked = np.array([np.bincount(read.wave, read.bytes, waves) for read in reads]).T
+    repeated = np.array([np.bincount(read.wave, read.bytes * ~read.first, waves) for read in reads]).T
+    loaded = asked @ [not stored for _, stored in streams] / phase.cores
+    # Blocks that start together stay together; they come apart as they are replaced at different times.
+    restarts = np.arange(waves) // phase.tiles_per_block * phase.tiles_per_block
+    in_step = np.exp(-(np.cumsum(loaded) - loaded)[restarts] / level.drift_bytes)
+    merged = level.drifted_merge_share + (level.merge_share - level.drifted_merge_share) * in_step
+    return np.asarray(1 - merged[:, None] * repeated / np.maximum(asked, 1e-9))
+
+
 def _filter(
-    phase: Phase,
-    level: Level,
-    streams: list[Stream],
-    sizes: list[Array],
-    items: Items,
-    wave: Array,
-    group: Array,
-    waves: int,
+    phase: Phase, level: Level, streams: list[Stream], reads: list[_Reads], copies: int, waves: int
 ) -> tuple[Array, Array]:
-    """For each wave and stream: the share of bytes that passes this level, and of requests that wait."""
-    reads = [
-        _reads(tensor, items, size, wave, group, waves)
-        for (tensor, _), size in zip(streams, sizes, strict=True)
-    ]
-    copies = int(group.max()) + 1
+    """For each wave and stream: the share of bytes that passes this cache, and of requests that wait."""
     capacity = level.capacity_bytes * level.usable_share
-    merged = level.merge_share if level.merge_share is not None else 1
-    hit_by_gap, hit_if_warm = np.zeros(waves), 0.0
-    if capacity:
-        by_gap = sum(
-            (np.bincount(read.gap, read.bytes * read.first, waves) for read in reads), np.zeros(waves)
-        )
-        new_after = by_gap.sum() - np.concatenate(([0], np.cumsum(by_gap[1:])))
-        footprint = np.minimum(np.cumsum(new_after) / waves, by_gap[0]) / copies
-        hit_by_gap[1:] = _hit_share(footprint[:-1] / capacity)
-        hit_if_warm = float(_hit_share(by_gap[0] * phase.waves / waves / copies / capacity))
+    by_gap = sum((np.bincount(read.gap, read.bytes * read.first, waves) for read in reads), np.zeros(waves))
+    new_after = by_gap.sum() - np.concatenate(([0], np.cumsum(by_gap[1:])))
+    footprint = np.minimum(np.cumsum(new_after) / waves, by_gap[0]) / copies
+    hit_by_gap = np.concatenate(([0], _hit_share(footprint[:-1] / capacity)))
+    hit_if_warm = float(_hit_share(by_gap[0] * phase.waves / waves / copies / capacity))
 
     passed, missed = np.ones((2, waves, len(streams)))
     for index, ((tensor, stored), read) in enumerate(zip(streams, reads, strict=True)):
         if stored:
             written = read.bytes.sum() * phase.waves / waves / copies
             passed[:, index] = max(0, 1 - capacity * level.dirty_share / written)
-            missed[:, index] = not capacity
+            missed[:, index] = 0
             continue
         warm = phase.program.problem.l2 == "warm" or tensor.name not in _INPUTS
         hit_by_gap[0] = hit_if_warm if warm else 0
         missing = read.bytes * (1 - hit_by_gap[read.gap])
         asked = np.maximum(np.bincount(read.wave, read.bytes, waves), 1e-9)
-        passed[:, index] = (
-            np.bincount(read.wave, missing * np.where(read.first, 1, 1 - merged), waves) / asked
-        )
+        passed[:, index] = np.bincount(read.wave, missing * read.first, waves) / asked
         missed[:, index] = np.bincount(read.wave, missing, waves) / asked
     return passed, missed
 
