@@ -1,0 +1,182 @@
+"""One call of an SME atom, instruction by instruction: C into ZA, the outer products, and ZA to memory."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from simgemm.arch import Arch
+from simgemm.integers import ceil_div
+from simgemm.kernels.common.sme_atoms import VECTOR_BYTES, Atom
+from simgemm.problem import Problem
+from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Tensor, Tile, WorkList
+from simgemm.program.index import Position
+
+_VECTORS_FOR_C = 16
+
+Corner = tuple[Position, Position, Position]
+
+
+class Place(NamedTuple):
+    """A tensor, and the cache that is known to hold the part in use; None if the tile order decides."""
+
+    tensor: Tensor
+    level: str | None = None
+
+
+def cache_holding(arch: Arch, size_bytes: float = float("inf")) -> str:
+    """The nearest cache with room for so much, or else the last."""
+    caches = {name: level for name, level in arch.memory.items() if level.capacity_bytes} or arch.memory
+    roomy = (
+        name for name, level in caches.items() if level.capacity_bytes * level.usable_share >= size_bytes
+    )
+    return next(roomy, list(caches)[-1])
+
+
+class Instructions:
+    """A phase's vector registers and ZA tiles, and the instructions that work on them."""
+
+    def __init__(self, phase: Phase, atom: Atom) -> None:
+        arch, side = phase.program.arch, atom.side
+        self._atom = atom
+        self._load, self._store = arch.pipe_for("load"), arch.pipe_for("store")
+        self._sme = arch.matrix_pipe(atom.dtype)
+        self._zips = arch.pipe_for("vector") if atom.step_k < atom.ways else None
+        rows, columns = atom.grid
+        step_vectors = (rows + columns) * (2 if self._zips else 1)
+        # Loads run ahead of the outer products for as many steps as there are registers.
+        self._ahead = max(1, (arch.capacity_bytes("z") // VECTOR_BYTES - _VECTORS_FOR_C) // step_vectors)
+
+        def registers(name: str) -> tuple[Ring, Ring]:
+            return (
+                phase.ring(f"{name} A", "a", "z", (side, atom.ways), rows * self._ahead),
+                phase.ring(f"{name} B", "b", "z", (atom.ways, side), columns * self._ahead),
+            )
+
+        self._a, self._b = registers("Z")
+        self._halves = dict(zip((self._a, self._b), registers("half"), strict=True)) if self._zips else {}
+        self._c = phase.ring("Z C", "d", "z", (1, side), _VECTORS_FOR_C, dtype=atom.acc_dtype)
+        self._za = phase.ring("ZA", "d", "za", (side, side), atom.za_tiles, dtype=atom.acc_dtype)
+        self._tiles = [(row, column) for column in range(columns) for row in range(rows)]
+        self._settled = [Semaphore(f"ZA{number} result", 1, "data") for number in range(atom.za_tiles)]
+
+    def load_c(self, tile: Tile, corner: Corner, c: Place) -> None:
+        agent, side, z = tile.agent(), self._atom.side, self._c
+        with tile.loop(side, ceil_div(z.slots, len(self._tiles))) as line:
+            for number, (row, column) in enumerate(self._tiles):
+                m, n = (corner[0] + row * side + line, 1), (corner[1] + column * side, side)
+                held, into = z[line * len(self._tiles) + number], self._za[number].at(line)
+                agent.load(
+                    self._load, held, m=m, n=n, wait=[z.free], signal=[z.full], source=c[0], served_by=c[1]
+                )
+                agent.move(self._sme, held, into, m=m, n=n, wait=[z.full], signal=[z.free])
+
+    def multiply(self, tile: Tile, corner: Corner, depth: int, a: Place, b: Place, from_zero: bool) -> None:
+        """Add `depth` steps of k to ZA. An outer product waits for the one before it on the same tile."""
+        agent, atom, side = tile.agent(), self._atom, self._atom.side
+        rows, columns = atom.grid
+
+        def step(index: Position, zeroes: bool) -> None:
+            k = corner[2] + index * atom.step_k
+            for row in range(rows):
+                self._fetch(agent, self._a, index * rows + row, a, (corner[0] + row * side, corner[1], k))
+            for column in range(columns):
+                at = (corner[0], corner[1] + column * side, k)
+                self._fetch(agent, self._b, index * columns + column, b, at)
+            for number, (row, column) in enumerate(self._tiles):
+                first_reads = [self._a.full] * (column == 0) + [self._b.full] * (row == 0)
+                last_reads = [self._a.free] * (column == columns - 1) + [self._b.free] * (row == rows - 1)
+                agent.mma(
+                    self._sme,
+                    self._a[index * rows + row],
+                    self._b[index * columns + column],
+                    self._za[number],
+                    m=(corner[0] + row * side, side),
+                    n=(corner[1] + column * side, side),
+                    k=(k, atom.ways),
+                    start="zero" if zeroes else "keep",
+                    wait=[*first_reads, self._settled[number]],
+                    signal=[*last_reads, self._settled[number]],
+                )
+
+        if from_zero:
+            step(0, True)
+        with tile.loop(ceil_div(depth, atom.step_k) - from_zero, self._ahead) as index:
+            step(index + int(from_zero), False)
+        agent.drain(self._sme)
+
+    def store(self, tile: Tile, corner: Corner, d: Place) -> None:
+        agent, side = tile.agent(), self._atom.side
+        with tile.loop(side, side) as line:
+            for number, (row, column) in enumerate(self._tiles):
+                m, n = (corner[0] + row * side + line, 1), (corner[1] + column * side, side)
+                agent.store(self._store, self._za[number].at(line), m=m, n=n, target=d[0], served_by=d[1])
+        agent.drain(self._store)
+
+    def _fetch(self, agent: Agent, ring: Ring, use: Position, place: Place, corner: Corner) -> None:
+        """Load one vector, or load half of one and zip it with zeros."""
+        atom, into = self._atom, self._halves.get(ring, ring)
+        m, n = (corner[0], atom.side), (corner[1], atom.side)
+        agent.load(
+            self._load,
+            into[use],
+            m=m,
+            n=n,
+            k=(corner[2], atom.step_k),
+            wait=[into.free],
+            signal=[into.full],
+            source=place.tensor,
+            served_by=place.level,
+        )
+        if self._zips:
+            agent.vector(
+                self._zips,
+                "copy",
+                [into[use]],
+                ring[use],
+                m=m,
+                n=n,
+                k=(corner[2], atom.ways),
+                wait=[into.full, ring.free],
+                signal=[into.free, ring.full],
+                passes=1 / atom.ways,
+            )
+
+
+@dataclass(frozen=True)
+class Call:
+    """An atom's call on cached panels. Equal calls share one program, which the engine then times once."""
+
+    arch: Arch = field(compare=False)
+    arch_json: str
+    atom: Atom
+    depth: int
+    """Steps of k; 0 for a store alone."""
+    levels: tuple[str, str, str]
+    """The caches that hold A, B and C."""
+    loads_c: bool
+    stores: bool = True
+
+
+@lru_cache(maxsize=64)
+def body_of(call: Call) -> Program:
+    atom, depth = call.atom, max(call.depth, 1)
+    sizes = {"m": atom.m, "n": atom.n, "k": depth}
+    problem = Problem.model_validate(sizes | {"dtype": atom.dtype, "out_dtype": atom.acc_dtype})
+    program = Program(problem, call.arch)
+    a = Place(program.tensor("a", "mk", atom.dtype, atom.packed_a(atom.m, depth)), call.levels[0])
+    b = Place(program.tensor("b", "kn", atom.dtype, atom.packed_b(depth, atom.n)), call.levels[1])
+    d = Place(program.tensors["d"], call.levels[2])
+    phase = program.phase(atom.name, WorkList([(0, 0, 0, 0, atom.m, atom.n, depth)]), cores=1)
+    instructions = Instructions(phase, atom)
+
+    def issue(tile: Tile) -> None:
+        if call.loads_c:
+            instructions.load_c(tile, (0, 0, 0), d)
+        if call.depth:
+            instructions.multiply(tile, (0, 0, 0), depth, a, b, from_zero=not call.loads_c)
+        if call.stores:
+            instructions.store(tile, (0, 0, 0), d)
+
+    phase.each_tile(issue)
+    program.check_capacity()
+    return program
