@@ -94,11 +94,12 @@ class WholeAtoms(_Loops):
             ring: Semaphore(f"{ring.name} arriving", 0, "data", ceil_div(depth, atom.step_k))
             for ring in (self._a, self._b)
         }
+        self._finished = Semaphore("sums finished", 0, "data")
         self._arch_json = self.arch.model_dump_json()
 
     def issue(self, tile: Tile) -> None:
         arch, atom, operands, agent = self.arch, self.atom, self.operands, tile.agent()
-        load, sme, store = arch.pipe_for("load"), arch.matrix_pipe(atom.dtype), arch.pipe_for("store")
+        sme, store = arch.matrix_pipe(atom.dtype), arch.pipe_for("store")
         for visit in self.visits(tile):
             m, n, k = (visit.corner[0], atom.m), (visit.corner[1], atom.n), (visit.corner[2], visit.depth)
             a, b, sums = self._a[0], self._b[visit.column], self._sums[visit.number]
@@ -111,9 +112,9 @@ class WholeAtoms(_Loops):
                 agent.drain(store, 0 if revisited else WRITES_IN_FLIGHT - 1)
             ready = [self._arriving[slot.ring] for slot in fetches]
             if start:
-                agent.load(load, sums, m=m, n=n, source=start, signal=[self._sums.full])
+                agent.load("fill", sums, m=m, n=n, source=start, signal=[self._sums.full])
             for slot, arriving in zip(fetches, ready, strict=True):
-                agent.load(load, slot, m=m, n=n, k=k, signal=[arriving])
+                agent.load("fill", slot, m=m, n=n, k=k, signal=[arriving])
             loads_c = bool(start) or not visit.is_first
             a_level = self.cache if visit.touches_a else self.cache_of_reused_a(visit.depth)
             call = Call(arch, self._arch_json, atom, visit.depth, (a_level, self.cache, self.cache), loads_c)
@@ -133,5 +134,3 @@ class WholeAtoms(_Loops):
             )
             if visit.is_last:
                 agent.store(store, sums, m=m, n=n, target=operands.result, wait=[self._finished])
-
-    _finished = Semaphore("sums finished", 0, "data")
