@@ -66,10 +66,12 @@ def _check_header(file: BinaryIO, path: Path) -> None:
             f"{path} has a damaged header, or a type that numpy cannot read back, as np.save gives "
             "float8_e5m2. Save it again with simgemm.save_matrix."
         ) from None
+    if min(shape, default=0) < 0:
+        raise SimgemmError(f"{path} has a damaged header: its shape is {shape}.")
     if dtype.hasobject:
         raise SimgemmError(f"{path} holds pickled objects, which are never loaded. Save an array of numbers.")
     needed, present = prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size - file.tell()
-    if not 0 <= needed <= present:
+    if needed > present:
         raise SimgemmError(
             f"{path} is cut short: its {shape} array needs {needed:,} bytes, and it has {present:,}."
         )
