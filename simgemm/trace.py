@@ -77,6 +77,8 @@ class Trace:
     tiles: Tiles
     bytes_moved: dict[str, float]
     """Through each memory level and into each buffer, over the whole chip."""
+    clock_share: float = 1
+    """The clock during the run, over the nominal one in whose cycles the times are given."""
 
     def __len__(self) -> int:
         return len(self.end)

@@ -74,6 +74,7 @@ class Pipe(Record):
     )
 
     macs_per_cycle: dict[str, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
+    latency_cycles_of: dict[str, NonNegativeFloat] = Field({}, description="Latencies for given input types.")
     operand_bytes_per_cycle: PositiveFloat | None = Field(None, description="Rate of reading its operands.")
     operand_fill_bytes_per_cycle: PositiveFloat | None = Field(
         None, description="Rate at which writing the next operands takes that same bandwidth."

@@ -1,7 +1,7 @@
 """A pipe starts the ops in its queue in order, each once its semaphores have been signalled."""
 
 from collections import deque
-from math import log2
+from math import hypot, log2
 from typing import TYPE_CHECKING, Any
 
 import simpy
@@ -42,6 +42,7 @@ class PipeRun:
         self.flows: list[Flow] = []
         self._env, self._traffic = env, traffic
         self._in_flight, self._crowding = pipe.transfers_in_flight, pipe.same_address_slowdown
+        self._hides_queueing = pipe.hides_queueing
         self._moving: deque[Flight] = deque()
         self._alarm = Alarm(env, self._wake)
         self._full = False
@@ -141,7 +142,11 @@ class PipeRun:
                 flight.release = now
             if held_last_place and flight.release > self._free_at:
                 self._free_at, self._last_number = flight.release, flight.number
-            self._book_end(flight, flight.release + flight.latency, now)
+            end = flight.release + flight.latency
+            if self._hides_queueing:
+                queued = flight.release - flight.start - flight.step.hold_cycles
+                end = flight.release - queued + hypot(queued, flight.latency)
+            self._book_end(flight, end, now)
         if self._full and len(moving) < self._in_flight:
             self._full = False
             self.resume(now)

@@ -38,7 +38,20 @@ def run_program(program: Program, fold: bool = False) -> Trace:
             outcome.columns[name] += now + (launch_cycles if phase.launches else 0)
         now = float(outcome.columns["end"].max())
         outcomes.append(outcome)
-    return _gather(program, outcomes, launch_cycles, fold)
+    trace = _gather(program, outcomes, launch_cycles, fold)
+    if arch.clock_droop:
+        _slow_clock(trace)
+    return trace
+
+
+def _slow_clock(trace: Trace) -> None:
+    """The harder the matrix units work, the lower the clock. Times stay in cycles of the nominal one."""
+    problem, arch = trace.program.problem, trace.program.arch
+    peak_cycles = problem.flops / arch.peak_tflops(problem.dtype) / 1e6 * arch.clock_mhz
+    trace.clock_share = 1 - arch.clock_droop * (peak_cycles / float(trace.end.max())) ** 2
+    for name in TIMES:
+        times = getattr(trace, name)
+        times += (times - trace.launch_cycles) * (1 / trace.clock_share - 1)
 
 
 def _run_whole(phase: Phase, start_cycles: float) -> _Outcome:

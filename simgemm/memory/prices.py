@@ -82,7 +82,9 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
         if pipe.operand_fill_bytes_per_cycle:
             feeding += (op.size[0] + op.size[1]) * op.size[2] / pipe.operand_fill_bytes_per_cycle
         cycles = max(cycles, feeding * operand.bytes)
-    price = Price(pipe.overhead_cycles + cycles, pipe.latency_cycles)
+    price = Price(
+        pipe.overhead_cycles + cycles, pipe.latency_cycles_of.get(operand.name, pipe.latency_cycles)
+    )
     price.padding_share = 1 - prod(op.inside) / macs
     if pipe.queue_instructions:
         price.queued_cycles = pipe.queue_instructions * op.issuers * cycles / instructions
