@@ -1,0 +1,1 @@
+"""What the kernels for Ascend's cube cores share."""
