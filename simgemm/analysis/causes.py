@@ -24,6 +24,7 @@ _LABELS = {
     "issuing": "issuing and synchronising",
     "launch": "the launch",
 }
+_LIMITERS = {"matrix": "the matrix unit", "free_slot": "too few slots"}
 _BINDING_SHARE = 0.1
 """A cause that idles the matrix unit for less than this share of the time is a loss, but not the limit."""
 _NOTABLE_SHARE = 0.02
@@ -39,6 +40,8 @@ class Breakdown:
     """Each cause in words."""
     limiter: str
     """The cause that sets the pace for longest."""
+    limiter_text: str
+    """The same in words, to follow "bound by"."""
     bound: str
 
 
@@ -59,7 +62,8 @@ def break_down(trace: Trace) -> Breakdown:
     causes_us = {cause: each / clock_mhz for cause, each in ranked if each > 1e-9 * trace.cycles}
     periods_us = {name: each / clock_mhz for name, each in _periods(trace, path, cycles["launch"]).items()}
     labels = {cause: _label(cause, program) for cause in causes_us}
-    return Breakdown(periods_us, causes_us, labels, limiter, _sentence(program, causes_us, limiter))
+    bound = _sentence(program, causes_us, limiter)
+    return Breakdown(periods_us, causes_us, labels, limiter, _limiter_text(limiter, program), bound)
 
 
 def bound_sentence(trace: Trace) -> str:
@@ -133,18 +137,23 @@ def _label(cause: str, program: Program) -> str:
     return f"waiting for the {cause} pipe" if cause in program.arch.pipes else f"the {cause} phase"
 
 
+def _limiter_text(limiter: str, program: Program) -> str:
+    if limiter in program.arch.memory:
+        return f"{limiter} bandwidth"
+    return _LIMITERS.get(limiter) or _label(limiter, program).removeprefix("waiting for ")
+
+
 def _sentence(program: Program, causes_us: dict[str, float], limiter: str) -> str:
-    arch, total = program.arch, sum(causes_us.values())
+    total = sum(causes_us.values())
     shares = {cause: each / total for cause, each in causes_us.items()}
+    text = f"Bound by {_limiter_text(limiter, program)}"
     if limiter == "matrix":
         busy = sum(shares.get(part, 0) for part in _MATRIX_PARTS)
-        text = f"Bound by the matrix unit, busy {busy:.0%} of the time on the slowest core"
-    elif limiter in arch.memory or (limiter in arch.pipes and limiter not in _LABELS):
-        what = f"{limiter} bandwidth" if limiter in arch.memory else f"the {limiter} pipe"
-        text = f"Bound by {what}: the matrix unit waits for it {shares[limiter]:.0%} of the time"
+        text += f", busy {busy:.0%} of the time on the slowest core"
+    elif _label(limiter, program).startswith("waiting"):
+        text += f": the matrix unit waits for that {shares[limiter]:.0%} of the time"
     else:
-        what = _label(limiter, program).replace("waiting for the", "the")
-        text = f"Bound by {what}, which takes {shares[limiter]:.0%} of the time"
+        text += f", which takes {shares[limiter]:.0%} of the time"
     loss = next((cause for cause in shares if cause not in ("matrix", limiter)), None)
     if loss is not None and shares[loss] >= _NOTABLE_SHARE:
         rank = "largest" if limiter == "matrix" else "next"

@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from simgemm.case_names import TRIPLES
 from simgemm.errors import SimgemmError
 
 MAX_POINTS = 1_000_000
@@ -24,6 +25,8 @@ def values_of(name: str, value: Any) -> list[Any]:
     else:
         return [value]
     _check_count(name, len(parts))
+    if name in TRIPLES and all(str(size).strip().isdigit() for size in parts):
+        return ["x".join(str(size).strip() for size in parts)]
     values: list[Any] = []
     for part in parts:
         if not isinstance(part, str):

@@ -13,7 +13,7 @@ from simgemm.analysis.causes import break_down
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.loading import full_key
 from simgemm.case import Layer, Request, read_request
-from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, squeeze
+from simgemm.case_names import all_spellings, expand, set_key, squeeze
 from simgemm.errors import SimgemmError
 from simgemm.explore.axes import MAX_POINTS, values_of
 from simgemm.explore.report import flat_case
@@ -36,9 +36,11 @@ class Grid:
         """The values that follow another, as n does in `--m 256:4096:x2 --n m`."""
         given = dict(self._given())
         for name, value in given.items():
-            if isinstance(value, str) and value != name and _own_name(value) in given:
-                self._ties[name] = _own_name(value)
-            elif len(values := _values(name, value)) > 1:
+            leader = _own_name(value) if isinstance(value, str) else name
+            # `n` is also how BLAS spells a layout.
+            if leader != name and leader in given and not (name.startswith("layout") and leader == "n"):
+                self._ties[name] = leader
+            elif len(values := values_of(name, value)) > 1:
                 self.axes[name] = values
             else:
                 self._fixed[name] = values[0]
@@ -157,16 +159,8 @@ def _own_name(key: str) -> str:
     return all_spellings().get(squeeze(key), key.replace("-", "_"))
 
 
-def _values(name: str, value: Any) -> list[Any]:
-    if name in TRIPLES:
-        sizes = value.split(",") if isinstance(value, str) else value
-        if isinstance(sizes, list | tuple) and all(str(size).strip().isdigit() for size in sizes):
-            return ["x".join(str(size).strip() for size in sizes)]
-    return values_of(name, value)
-
-
 def _shown(value: Any) -> Any:
     """A value as its cell has it."""
     if isinstance(value, list | tuple):
         return "x".join(map(str, value))
-    return value.name if isinstance(value, Arch | type) else value  # type: ignore[union-attr]
+    return getattr(value, "name", value) if isinstance(value, Arch | type) else value

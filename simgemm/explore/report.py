@@ -1,5 +1,6 @@
 """What every what-if question gives back: a table to print, plain data for JSON, and rows for a CSV."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -64,4 +65,5 @@ def percent_text(percent: float | None) -> str:
 def input_files(values: Sequence[Any]) -> list[Path]:
     """The paths among these values, each of which may be a list or an assignment."""
     words = (word for value in values for word in re.split(r"""[=,'"\[\]]""", str(value)))
-    return [Path(word.strip()) for word in (*words, *map(str, values)) if Path(word).suffix]
+    paths = (Path(word.strip()) for word in (*words, *map(str, values)))
+    return [path for path in paths if path.suffix or os.path.isfile(path)]

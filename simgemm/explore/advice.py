@@ -1,0 +1,133 @@
+"""What would help a case: a few changes, each simulated again to find its gain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args, get_origin
+
+from simgemm.analysis.causes import Breakdown, break_down
+from simgemm.arch import with_changes
+from simgemm.case import Case, Request
+from simgemm.errors import SimgemmError
+from simgemm.explore.report import gain_percent, percent_text
+from simgemm.integers import round_up
+from simgemm.result import Result
+from simgemm.simulation import time_case
+from simgemm.views.text import cell_text, table, terminal_columns
+
+_NOISE_PERCENT = 0.5
+_NOTABLE_SHARE = 0.05
+_LEAST_LINE_BYTES = 128
+_ORDER_WORDS = ("order", "swizzle", "raster")
+_BAND_HEIGHTS = (1, 2, 4, 8, 16)
+
+Changes = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    what: str
+    changes: Changes
+    time_us: float | None
+    """An estimate; None if the changed case cannot run."""
+    gain_percent: float | None
+    """Against an estimate of the case as it is."""
+    note: str
+    """What binds after the change, or why it cannot run."""
+
+
+def advise(result: Result) -> list[Suggestion]:
+    """The largest gain first. Of several ways to make one change, only the best is kept."""
+    case = result.resolved
+    base = result if result.folded else time_case(case)
+    suggestions = []
+    for what, ways in _ideas(case, break_down(base.trace)):
+        if tried := [_try(what, changes, base) for changes in ways]:
+            suggestions.append(min(tried, key=lambda each: each.time_us or float("inf")))
+    return sorted(suggestions, key=lambda each: each.time_us or float("inf"))
+
+
+def advice_text(suggestions: list[Suggestion]) -> str:
+    rows = [
+        [
+            f"{each.what}: " + " ".join(f"{name}={_exact(value)}" for name, value in each.changes.items()),
+            percent_text(each.gain_percent),
+            each.note,
+        ]
+        for each in suggestions
+    ]
+    title = "what would help (the share of the time saved, each change simulated alone)"
+    return f"{title}\n{table(rows, indent=2, width=terminal_columns())}"
+
+
+def _exact(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else cell_text(value)
+
+
+def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes]]]:
+    problem, arch, params = case.problem, case.arch, case.kernel.params.model_dump()
+    total_us = sum(breakdown.causes_us.values())
+    notable = [cause for cause, each in breakdown.causes_us.items() if each >= _NOTABLE_SHARE * total_us]
+
+    if "stages" in params:
+        yield "one more stage", [{"stages": params["stages"] + 1}]
+    if {"free_slot", "store"} & set(notable):
+        inner = [name for name in params if name.endswith("_stages")]
+        yield "one more inner slot", [{name: params[name] + 1} for name in inner]
+    yield "another order", list(_other_orders(case))
+
+    line_bytes = max(_LEAST_LINE_BYTES, arch.pipes[arch.pipe_for("load")].line_bytes)
+    step = int(line_bytes / problem.element_bytes)
+    across = {"a": "km", "b": "nk", "c": "nm"}
+    contiguous = {axes[getattr(problem, f"layout_{name}") == "column"] for name, axes in across.items()}
+    for axis in sorted(contiguous):
+        size = getattr(problem, axis)
+        padded = {round_up(size, each) for each in (step, max(1, step // 4))} - {size}
+        yield f"pad {axis}", [{axis: each} for each in sorted(padded)]
+
+    if {"idle_cores", "padding"} & set(notable):
+        halves = [name for name in ("tile_m", "tile_n") if params.get(name, 1) % 2 == 0]
+        yield "a smaller tile", [{name: params[name] // 2} for name in halves]
+    if "idle_cores" in notable and "split_k" in case.kernel.features:
+        yield "split k", [{"split_k": problem.split_k * parts} for parts in (2, 4, 8)]
+
+    for name, level in arch.memory.items():
+        key = "gb_per_s" if level.gb_per_s else "bytes_per_cycle"
+        yield f"twice the {name} bandwidth", [{f"set.{name}.{key}": 2 * getattr(level, key)}]
+    if breakdown.limiter == "matrix":
+        pipe = arch.matrix_pipe(problem.dtype)
+        rate = arch.pipes[pipe].macs_per_cycle[problem.dtype]
+        yield "twice the matrix rate", [{f"set.{pipe}.macs_per_cycle.{problem.dtype}": 2 * rate}]
+
+
+def _other_orders(case: Case) -> Iterator[Changes]:
+    params = case.kernel.params
+    for name, field in type(params).model_fields.items():
+        if name != "group_m" and not any(word in name for word in _ORDER_WORDS):
+            continue
+        current = getattr(params, name)
+        choices: tuple[Any, ...] = (0, *_BAND_HEIGHTS)
+        if get_origin(field.annotation) is Literal:
+            choices = get_args(field.annotation)
+        elif isinstance(current, bool):
+            choices = (False, True)
+        yield from ({name: choice} for choice in choices if choice != current)
+
+
+def _try(what: str, changes: Changes, base: Result) -> Suggestion:
+    try:
+        result = time_case(_changed(base.resolved, changes).complete())
+    except SimgemmError as error:
+        return Suggestion(what, changes, None, None, f"Cannot run: {error}")
+    gain, after = gain_percent(base.time_us, result.time_us), break_down(result.trace)
+    lead = "Then" if gain >= _NOISE_PERCENT else "Slower:" if gain <= -_NOISE_PERCENT else "No help:"
+    return Suggestion(what, changes, result.time_us, gain, f"{lead} bound by {after.limiter_text}.")
+
+
+def _changed(case: Case, changes: Changes) -> Request:
+    """Only the named values change: the tiling that the kernel chose by default is held."""
+    of_chip = {name.removeprefix("set."): value for name, value in changes.items() if name.startswith("set.")}
+    own = {name: value for name, value in changes.items() if not name.startswith("set.")}
+    params = case.kernel.params.model_dump()
+    held = {name: params[name] for name in ("tile_m", "tile_n", "tile_k", "stages") if name in params}
+    request = replace(case.request, arch=with_changes(case.arch, of_chip))
+    return request.changed(held | own)

@@ -1,0 +1,225 @@
+"""Cases side by side, showing only what differs: in their inputs, in their causes, and in their bits."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simgemm.analysis.causes import Breakdown, break_down
+from simgemm.arch.schema import flatten
+from simgemm.case import Layer, resolve, scenario_layer
+from simgemm.errors import SimgemmError
+from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
+from simgemm.progress import progress
+from simgemm.result import Result
+from simgemm.simulation import python_layers, run_layers
+from simgemm.values.differences import Differences, count_differences
+from simgemm.values.operands import OPERAND_NAMES
+from simgemm.views.text import cell_text, number_text, table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_CASES = 64
+_VISIBLE_SHARE = 0.002
+"""A cause is shown if it differs between two cases by this share of the shortest time."""
+_INPUT_VALUES = ("m", "n", "k", "batch", "dtype", "dtype_b", *(f"scale_group_{axis}" for axis in "mnk"))
+
+Variant = tuple[str, list[Layer]]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Report):
+    """Gains and differing bits are against the first case."""
+
+    labels: list[str]
+    results: list[Result]
+
+    @cached_property
+    def differing(self) -> list[str]:
+        """The case values that are not the same in all."""
+        return differing(self._cases)
+
+    @cached_property
+    def bits(self) -> list[Differences | None]:
+        """None where values were not computed, or the inputs or the output's type are not the first's."""
+        first, output = self._cases[0], self.results[0].output
+        return [
+            count_differences(output, result.output)
+            if output is not None
+            and result.output is not None
+            and all(case[name] == first[name] for name in _INPUT_VALUES)
+            else None
+            for case, result in zip(self._cases, self.results, strict=True)
+        ]
+
+    def plot(self) -> "Figure":
+        """The timelines, above one another."""
+        from simgemm.views.plots import plot
+
+        return plot(self.results, labels=self.labels)
+
+    def to_data(self) -> dict[str, Any]:
+        cases = [
+            {"label": label}
+            | result.to_dict()
+            | {"gain_percent": self._gain(result), "limiter": breakdown.limiter}
+            | {"periods_us": breakdown.periods_us, "causes_us": breakdown.causes_us}
+            | {"bits": bits and asdict(bits)}
+            for label, result, breakdown, bits in self._columns()
+        ]
+        return {"differing": self.differing, "cases": cases}
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        for label, result, breakdown, bits in self._columns():
+            row = {"label": label} | flat_case(result.case)
+            row |= {"predicted_us": result.time_us, "tflops": result.tflops}
+            row |= {"gain_percent": self._gain(result), "limiter": breakdown.limiter}
+            row |= {f"cause_{name}_us": breakdown.causes_us.get(name, 0.0) for name in self._causes}
+            row |= asdict(result.verification) if result.verification else {}
+            yield row | (asdict(bits) if bits else {})
+
+    def __str__(self) -> str:
+        results, breakdowns = self.results, self._breakdowns
+        rows: list[list[Any]] = [
+            [name, *(_value(result, case, name) for result, case in zip(results, self._cases, strict=True))]
+            for name in self.differing
+        ] or [["(the cases are the same)"]]
+        rows += [
+            [],
+            ["time us", *(result.time_us for result in results)],
+            ["gain", "", *(percent_text(self._gain(result)) for result in results[1:])],
+            ["TFLOP/s", *(result.tflops for result in results)],
+            ["bound by", *(breakdown.limiter for breakdown in breakdowns)],
+        ]
+        periods = {name: name for name in breakdowns[0].periods_us}
+        for title, names, tables in (
+            ("periods, us", periods, [each.periods_us for each in breakdowns]),
+            ("causes, us", self._causes, [each.causes_us for each in breakdowns]),
+        ):
+            if lines := self._differing_times(names, tables):
+                rows += [[], [title], *lines]
+        rows += self._value_rows()
+        width = max(len(cell_text(cell)) for row in [["", *self.labels], *rows] for cell in row[1:])
+        padded = [
+            [*row[:1], *(cell_text(cell).rjust(min(width, 24)) for cell in row[1:])]
+            for row in [["", *self.labels], *rows]
+        ]
+        shared = not {"arch", "kernel", "m", "n", "k", "batch", "dtype"} & set(self.differing)
+        lines_above = [headline(results[0].case), ""] if shared else []
+        bounds = [[f"{label}:", each.bound] for label, each in zip(self.labels, breakdowns, strict=True)]
+        trusts = dict.fromkeys(f"Trust, {each.case['arch']}: {each.trust.time}" for each in results)
+        return "\n".join([*lines_above, table(padded), "", table(bounds), *trusts])
+
+    @cached_property
+    def _cases(self) -> list[dict[str, Any]]:
+        return [flat_case(result.case) for result in self.results]
+
+    @cached_property
+    def _breakdowns(self) -> list[Breakdown]:
+        return [break_down(result.trace) for result in self.results]
+
+    @cached_property
+    def _causes(self) -> dict[str, str]:
+        return {name: label for each in self._breakdowns for name, label in each.labels.items()}
+
+    def _columns(self) -> Iterator[tuple[str, Result, Breakdown, Differences | None]]:
+        return zip(self.labels, self.results, self._breakdowns, self.bits, strict=True)
+
+    def _gain(self, result: Result) -> float:
+        return gain_percent(self.results[0].time_us, result.time_us)
+
+    def _differing_times(self, names: Mapping[str, str], tables: list[dict[str, float]]) -> list[list[Any]]:
+        """The widest spread first."""
+        least = _VISIBLE_SHARE * min(result.time_us for result in self.results)
+        times = {label: [each.get(name, 0.0) for each in tables] for name, label in names.items()}
+        spreads = {label: max(row) - min(row) for label, row in times.items()}
+        return [
+            [f"  {label}", *(number_text(each, 3) for each in times[label])]
+            for label in sorted(spreads, key=lambda label: -spreads[label])
+            if spreads[label] >= least
+        ]
+
+    def _value_rows(self) -> list[list[Any]]:
+        if self.results[0].output is None:
+            return []
+        rows: list[list[Any]] = [[], ["output against the first"]]
+        for label, name in (
+            ("elements that differ", "differing_elements"),
+            ("bits that differ", "differing_bits"),
+            ("largest difference, ulps", "largest_ulps"),
+        ):
+            counts = (f"{getattr(bits, name):,}" if bits else "not comparable" for bits in self.bits[1:])
+            rows.append([f"  {label}", "", *counts])
+        rows.append(["  elements in all", *(f"{getattr(each.output, 'size', 0):,}" for each in self.results)])
+        if checks := [result.verification for result in self.results if result.verification]:
+            rows += [[], ["error against float64"]]
+            for label, name in (
+                ("largest", "largest_error"),
+                ("RMS", "rms_error"),
+                ("largest, ulps", "largest_ulps"),
+                ("mean, ulps", "mean_ulps"),
+            ):
+                rows.append([f"  {label}", *(number_text(getattr(check, name), 3) for check in checks)])
+            rows.append(["  verified", *(result.verified for result in self.results)])
+        return rows
+
+
+def compare(
+    scenario: str | Path | None = None,
+    *,
+    vs: Sequence[Mapping[str, Any] | str | Path],
+    fast: bool = False,
+    verify: bool = False,
+    seed: int = 0,
+    **values: Any,
+) -> Comparison:
+    """One case for each entry of `vs`: values that override the shared ones, or a scenario under them.
+
+    A single entry is compared with the shared case. With `verify` or with arrays, outputs are compared too.
+    """
+    arrays = {name: array for name in OPERAND_NAMES if (array := values.pop(name, None)) is not None}
+    entries = [vs] if isinstance(vs, Mapping | str | Path) else list(vs)
+    variants = variants_of(python_layers(scenario, values), entries, "in vs")
+    return compare_variants(variants, arrays, fast, verify, seed)
+
+
+def variants_of(shared: list[Layer], entries: Sequence[Any], where: str) -> list[Variant]:
+    variants: list[Variant] = [("base", shared)] if len(entries) == 1 else []
+    for entry in entries:
+        if isinstance(entry, Mapping):
+            label = " ".join(f"{name}={cell_text(value)}" for name, value in flatten(entry)) or "base"
+            variants.append((label, [*shared, Layer(entry, where, may_run_code=True)]))
+        else:
+            variants.append((str(entry), [*shared[:-1], scenario_layer(entry), shared[-1]]))
+    if not 2 <= len(variants) <= MAX_CASES:
+        raise SimgemmError(
+            f"There are {len(variants)} cases to compare, and it takes 2 to {MAX_CASES}, "
+            "such as --vs stages=1 --vs stages=2. For more, use sweep."
+        )
+    return variants
+
+
+def compare_variants(
+    variants: list[Variant], arrays: Mapping[str, Any], fast: bool, verify: bool, seed: int
+) -> Comparison:
+    results = []
+    label = ""
+    try:
+        if not arrays:
+            for label, layers in variants:  # noqa: B007 (the label names the culprit)
+                resolve(*layers)
+        with progress("compare", len(variants)) as advance:
+            for label, layers in variants:  # noqa: B007
+                results.append(run_layers(layers, arrays, fast=fast, verify=verify, seed=seed))
+                advance(1)
+    except SimgemmError as error:
+        raise SimgemmError(f"In the case {label}: {error}") from None
+    return Comparison([label for label, _ in variants], results)
+
+
+def _value(result: Result, case: Mapping[str, Any], name: str) -> Any:
+    """A case's value. For a number of the chip that it leaves alone, the chip's own."""
+    value = case.get(name, result.resolved.arch.numbers().get(name.removeprefix("set.")))
+    return "-" if value is None else value

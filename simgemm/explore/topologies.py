@@ -1,0 +1,116 @@
+"""The GEMMs of a CSV: a SCALE-Sim GEMM or convolution topology, or a plain table of m, n and k."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simgemm.case_names import all_spellings, set_key, squeeze
+from simgemm.errors import SimgemmError, unknown
+from simgemm.integers import ceil_div
+from simgemm.problem import Problem
+from simgemm.tables import Row, Table, column_key, read_table
+
+MAX_GEMMS = 100_000
+
+_NAMES = ("name", "layer", "layer name")
+_CONVOLUTION = ("ifmap height", "ifmap width", "filter height", "filter width", "channels")
+_FILTERS = ("num filter", "num filters")
+_STRIDES = ("strides", "stride", "stride height")
+_KNOWN = (*"mnk", *_NAMES, *_CONVOLUTION, *_FILTERS, *_STRIDES, "stride width", "batch", "count")
+
+
+@dataclass(frozen=True)
+class Gemm:
+    name: str
+    m: int | None = None
+    n: int | None = None
+    k: int | None = None
+    batch: int = 1
+    count: int = 1
+    """How many times it runs."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """Its own case values."""
+    where: str = ""
+    problem: str | None = None
+    """Why its row could not be read."""
+
+
+@dataclass
+class Network:
+    gemms: list[Gemm]
+    left_out: str
+    warnings: list[str] = field(default_factory=list)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Case values that the file suggests and the user may override."""
+
+
+def read_topology(path: Path) -> Network:
+    table = read_table(path, _KNOWN)
+    convolves = any(name in table for name in _CONVOLUTION)
+    table.require(
+        *((*_CONVOLUTION, _first_in(table, _FILTERS), _first_in(table, _STRIDES)) if convolves else "mnk")
+    )
+    if not 0 < len(table.rows) <= MAX_GEMMS:
+        raise SimgemmError(f"{path} has {len(table.rows):,} rows; it needs 1 to {MAX_GEMMS:,}.")
+    others = [name for name in table.columns if column_key(name) not in map(column_key, _KNOWN)]
+    own = [name for name in others if set_key(name) or squeeze(name) in all_spellings()]
+    if "arch" in table:
+        raise SimgemmError(f"{path} has a column arch. A workload runs whole on each chip: use --arch.")
+    warnings = [_ignored(table, name) for name in others if name not in own]
+    left_out = "everything but the GEMMs, and the time between launches"
+    left_out += (
+        "; a convolution is its im2col GEMM, without the time to build that matrix" if convolves else ""
+    )
+    return Network([_gemm(row, convolves, own) for row in table.rows], left_out, warnings)
+
+
+def _first_in(table: Table, names: tuple[str, ...]) -> str:
+    return next((name for name in names if name in table), names[0])
+
+
+def _ignored(table: Table, column: str) -> str:
+    if "sparsity" in column.lower():
+        return f"The column {column} of {table.path} is ignored: every GEMM is timed as dense."
+    hint = str(unknown("column", column.lower(), [*_KNOWN, *Problem.model_fields])).partition(" Accepted")[0]
+    return f"The column {column} of {table.path} is ignored.{hint.partition('.')[2] if '?' in hint else ''}"
+
+
+def _gemm(row: Row, convolves: bool, own: list[str]) -> Gemm:
+    name = row.text(_first_in(row.table, _NAMES)) or f"line {row.line}"
+    try:
+        batch, count = _size(row, "batch", 1), _size(row, "count", 1)
+        if convolves:
+            m, n, k, groups = _im2col(row, name)
+            m, batch = m * batch, groups
+        else:
+            m, n, k = (_size(row, axis) for axis in "mnk")
+        values = {column: text for column in own if (text := row.value(column))}
+        return Gemm(name, m, n, k, batch, count, values, row.where)
+    except SimgemmError as error:
+        return Gemm(name, where=row.where, problem=str(error))
+
+
+def _im2col(row: Row, name: str) -> tuple[int, int, int, int]:
+    """m, n, k and the batch. As in SCALE-Sim, the input includes its padding and a partial window counts."""
+    height, width, filter_height, filter_width, channels = (_size(row, column) for column in _CONVOLUTION)
+    filters, stride = (_size(row, _first_in(row.table, names)) for names in (_FILTERS, _STRIDES))
+    if filter_height > height or filter_width > width:
+        raise SimgemmError(
+            f"The {filter_height} x {filter_width} filter ({row.where}) is larger than its "
+            f"{height} x {width} input."
+        )
+    rows = ceil_div(height - filter_height, stride) + 1
+    columns = ceil_div(width - filter_width, _size(row, "stride width", stride)) + 1
+    window = filter_height * filter_width
+    # SCALE-Sim takes a layer with DP in its name as depthwise: each channel is convolved alone.
+    return (rows * columns, filters, *((window, channels) if "DP" in name else (window * channels, 1)))
+
+
+def _size(row: Row, column: str, default: int | None = None) -> int:
+    size = row.integer(column)
+    size = default if size is None else size
+    if size is None or size < 1:
+        raise SimgemmError(
+            f"{column} = {row.text(column)!r} ({row.where}) must be a whole number, at least 1."
+        )
+    return size

@@ -1,0 +1,171 @@
+"""Every GEMM of a network, and their total, on one chip or on several."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simgemm.analysis.causes import break_down
+from simgemm.case import Case, Layer, read_request, resolve
+from simgemm.case_names import squeeze
+from simgemm.errors import SimgemmError
+from simgemm.explore.axes import values_of
+from simgemm.explore.topologies import MAX_GEMMS, Gemm, Network, read_topology
+from simgemm.explore.transformers import Config, Pass, transformer_network
+from simgemm.explore.tuning import best_case
+from simgemm.explore.workload_report import TimedGemm, Workload
+from simgemm.integers import round_up
+from simgemm.progress import progress
+from simgemm.simulation import time_case
+from simgemm.workers import job_count, parallel_map
+
+DEFAULT_TOKENS = 1024
+
+_SIZES = ("m", "n", "k", "batch")
+_PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n", "k", "m", "nk", "mnk")]
+
+
+class _Chip(NamedTuple):
+    label: str
+    layer: Layer
+
+
+def workload(
+    path: str | Path,
+    *,
+    tokens: Any = None,
+    context: int | None = None,
+    sequences: int | None = None,
+    tp: int | None = None,
+    fuse: bool = False,
+    mlp: str | None = None,
+    tune: bool = False,
+    jobs: int | None = None,
+    **values: Any,
+) -> Workload:
+    """Time the GEMMs of a CSV, or of a Hugging Face config for each count of `tokens`.
+
+    The other keywords are case values for all of them. `arch` and `kernel` may be lists.
+    """
+    options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
+    networks = read_networks(Path(path), tokens, options)
+    for text in next(iter(networks.values())).warnings:
+        warnings.warn(text, stacklevel=2)
+    return time_networks(networks, Layer(values, "a keyword", may_run_code=True), tune, jobs)
+
+
+def read_networks(path: Path, tokens: Any, options: dict[str, Any]) -> dict[int | None, Network]:
+    """A config's network for each count of tokens, or a CSV's under None."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    if path.suffix.lower() != ".json":
+        if unused := [*(["tokens"] if tokens is not None else []), *given]:
+            raise SimgemmError(f"{unused[0]} is for a Hugging Face config.json, but {path} is read as a CSV.")
+        return {None: read_topology(path)}
+    counts = values_of("tokens", DEFAULT_TOKENS if tokens is None else tokens)
+    sizes = [(name, given[name]) for name in ("context", "sequences", "tp") if name in given]
+    for name, value in [*sizes, *(("tokens", count) for count in counts)]:
+        if type(value) is not int or value < 1:
+            raise SimgemmError(f"{name} = {value!r} must be a whole number, at least 1.")
+    if len(counts) > (most := MAX_GEMMS // 20):
+        raise SimgemmError(f"tokens has {len(counts):,} values; the limit is {most:,}.")
+    config = Config(path)
+    return {count: transformer_network(config, Pass(count, **given)) for count in counts}
+
+
+def time_networks(
+    networks: dict[int | None, Network], layer: Layer, tune: bool, jobs: int | None
+) -> Workload:
+    first = next(iter(networks.values()))
+    defaults = Layer(first.defaults, "from the config")
+    chips = _chips(layer, defaults)
+    jobs = job_count(jobs)
+    runs = [
+        (tokens, chip, gemm)
+        for tokens, network in networks.items()
+        for chip in chips
+        for gemm in network.gemms
+    ]
+    distinct = {_key(chip, gemm): (chip, gemm) for _, chip, gemm in runs}
+    outcomes = {}
+    with progress("workload", len(distinct)) as advance:
+        timed = parallel_map(partial(_time, defaults, tune), list(distinct.values()), jobs)
+        for key, outcome in zip(distinct, timed, strict=True):
+            outcomes[key] = outcome
+            advance(1)
+    gemms = [
+        TimedGemm(
+            gemm.name,
+            gemm.m,
+            gemm.n,
+            gemm.k,
+            gemm.batch,
+            gemm.count,
+            tokens,
+            chip.label,
+            **outcomes[_key(chip, gemm)],
+        )
+        for tokens, chip, gemm in runs
+    ]
+    return Workload(gemms, first.left_out, first.warnings)
+
+
+def _key(chip: _Chip, gemm: Gemm) -> str:
+    return repr((chip.label, replace(gemm, name="", count=1, where="")))
+
+
+def _chips(layer: Layer, defaults: Layer) -> list[_Chip]:
+    """One for each arch or kernel listed. Two lists go in pairs."""
+    for name, _ in layer.items():
+        if squeeze(name) in _SIZES:
+            raise SimgemmError(f"{name} ({layer.where}) cannot be given: the file has each GEMM's sizes.")
+    archs, kernels = (values_of(name, layer.get(name)) for name in ("arch", "kernel"))
+    if len(archs) != len(kernels) and min(len(archs), len(kernels)) > 1:
+        raise SimgemmError(
+            f"There are {len(archs)} archs and {len(kernels)} kernels. Give a kernel for each."
+        )
+    others = {name: value for name, value in layer.items() if squeeze(name) not in ("arch", "kernel")}
+    chips = []
+    for at in range(max(len(archs), len(kernels))):
+        chosen = {"arch": archs[at % len(archs)], "kernel": kernels[at % len(kernels)]}
+        own = replace(layer, values=others | chosen)
+        request = read_request(defaults, own, Layer(dict.fromkeys("mnk", 1), ""))
+        if own.get("dtype") is not None or defaults.get("dtype") is not None:
+            request.arch.matrix_pipe(request.problem.dtype)
+        label = request.arch_name + (f" {request.family.name}" if len(kernels) > 1 else "")
+        chips.append(_Chip(label, own))
+    return chips
+
+
+def _time(defaults: Layer, tune: bool, run: tuple[_Chip, Gemm]) -> dict[str, Any]:
+    chip, gemm = run
+    if gemm.problem:
+        return {"problem": gemm.problem}
+    problem = None
+    for sizes in _sizes_to_try(gemm):
+        layers = [defaults, chip.layer, Layer(gemm.values | sizes, gemm.where or f"of {gemm.name}")]
+        try:
+            result = time_case(_case(layers, tune))
+        except SimgemmError as error:
+            problem = problem or str(error)
+            continue
+        return {
+            "case": result.case,
+            "time_us": result.time_us,
+            "limiter": break_down(result.trace).limiter,
+            "padded": problem is not None,
+            "trust": result.trust.time,
+        }
+    return {"problem": problem}
+
+
+def _case(layers: list[Layer], tune: bool) -> Case:
+    return best_case(layers) if tune else resolve(*layers)
+
+
+def _sizes_to_try(gemm: Gemm) -> Iterator[dict[str, int]]:
+    """Its own sizes, then ever more padded ones, for a kernel that takes only aligned sizes."""
+    sizes = {name: getattr(gemm, name) for name in _SIZES}
+    padded = (sizes | {axis: round_up(sizes[axis], step) for axis in axes} for axes, step in _PADDINGS)
+    return iter({repr(each): each for each in (sizes, *padded)}.values())
