@@ -9,7 +9,7 @@ from simgemm.analysis.critical_path import CriticalPath, critical_path
 from simgemm.analysis.stalls import find_stalls, of_kind
 from simgemm.integers import ceil_div
 from simgemm.memory.prices import price_of
-from simgemm.program import Program
+from simgemm.program import Phase, Program
 from simgemm.trace import Trace
 
 _MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "idle_cores")
@@ -128,13 +128,17 @@ def _split_matrix_time(trace: Trace, busy: float) -> dict[str, float]:
 
 
 def _label(cause: str, program: Program) -> str:
-    if cause == "idle_cores" and all(phase.waves == 1 for phase in program.phases):
+    if cause == "idle_cores" and all(phase.waves == 1 for phase in program.phases if _multiplies(phase)):
         return "idle cores"
     if cause in _LABELS:
         return _LABELS[cause]
     if cause in program.arch.memory:
         return f"waiting for {cause}"
     return f"waiting for the {cause} pipe" if cause in program.arch.pipes else f"the {cause} phase"
+
+
+def _multiplies(phase: Phase) -> bool:
+    return any(op.kind == "mma" for op in phase.script(next(iter(phase.census))).ops)
 
 
 def _limiter_text(limiter: str, program: Program) -> str:
@@ -156,6 +160,6 @@ def _sentence(program: Program, causes_us: dict[str, float], limiter: str) -> st
         text += f", which takes {shares[limiter]:.0%} of the time"
     loss = next((cause for cause in shares if cause not in ("matrix", limiter)), None)
     if loss is not None and shares[loss] >= _NOTABLE_SHARE:
-        rank = "largest" if limiter == "matrix" else "next"
+        rank = "largest" if limiter == "matrix" else "largest other"
         text += f"; the {rank} loss is {_label(loss, program)} ({shares[loss]:.0%})"
     return f"{text}."

@@ -79,7 +79,7 @@ class Tuning(Report, Sequence[Tiling]):
         return "\n".join(
             [
                 headline(best.case),
-                f"{counted(self.candidates, 'candidate')}: {self.legal:,} legal, {self.simulated:,} simulated",
+                f"{counted(self.candidates, 'tiling')}: {self.legal:,} legal, {self.simulated:,} simulated",
                 "",
                 table(rows, ["", *self.searched, "time us", "TFLOP/s", "gain", "bound by"]),
                 "",
