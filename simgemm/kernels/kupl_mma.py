@@ -18,6 +18,7 @@ from simgemm.kernels.common.sme_passes import Team, add_epilogue, add_packing
 from simgemm.kernels.common.sme_schedule import ExpandedAtoms, Operands, WholeAtoms
 from simgemm.kernels.common.space import combinations
 from simgemm.kernels.common.split_k import add_reduction, k_parts, output_of_splits
+from simgemm.layout import Mode
 from simgemm.problem import Problem, Size, Values
 from simgemm.program import Program, Tensor, TileGrid
 
@@ -86,19 +87,18 @@ class KuplMma(Kernel[Params]):
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         atom, in_use = _atoms(problem, given)
-        threads = _threads(problem, arch, given)
+        is_one_atom = problem.m <= atom.m and problem.n <= atom.n and problem.batch * problem.split_k == 1
+        threads = given.get("threads", 1) if is_one_atom else _threads(problem, arch, given)
         block = ranked_blocks(problem, arch, in_use, threads, _with_depth(atom, given))[0]
-        is_one_call = problem.m <= atom.m and problem.n <= atom.n and problem.batch == 1
-        neighbours = [level.shared_by_cores or threads for level in arch.memory.values()]
         return block._asdict() | {
             "atom": atom.name,
             "atom_shape": (1, 1, ceil_div(block.tile_k, atom.k)),
             "store_atom": atom.store_name,
             "za_tiles": atom.za_tiles,
-            "threads": 1 if is_one_call and problem.split_k == 1 else threads,
-            # Cores that share a level of memory then work on a square of tiles.
-            "group_m": isqrt(min(threads, *(cores if cores > 1 else threads for cores in neighbours))),
-            "expand_atoms": is_one_call and problem.k <= _MOST_EXPANDED_K,
+            "threads": threads,
+            # Cores whose reads can merge then work on a square of tiles.
+            "group_m": isqrt(min(threads, max(level.merge_cores for level in arch.memory.values()))),
+            "expand_atoms": is_one_atom and problem.k <= _MOST_EXPANDED_K,
         }
 
     @classmethod
@@ -196,28 +196,15 @@ class KuplMma(Kernel[Params]):
 
     def source(self) -> str:
         params, atom = self.params, self.atom
-        m, n, k, w = atom.m, atom.n, params.tile_k, atom.step_k
-
-        def make(what: str, *modes: int | str) -> str:
-            return f"make_{what}({', '.join(f'Int<{x}>{{}}' if isinstance(x, int) else x for x in modes)})"
-
-        depth: int | str = make("shape", w, k // w) if w > 1 else k
-        along_k: list[int | str] = [make("stride", 1, w * size) if w > 1 else size for size in (m, n)]
-        return "\n".join(
-            [
-                *(
-                    []
-                    if self._is_kupls
-                    else [f"// KUPL has no such {m} x {n} atom: write it with intrinsics."]
-                ),
-                f"// Call for each atom of a {params.tile_m} x {params.tile_n} tile, on packed panels.",
-                f"auto layout_a = make_layout({make('shape', m, depth)}, {make('stride', w, along_k[0])});",
-                f"auto layout_b = make_layout({make('shape', depth, n)}, {make('stride', along_k[1], w)});",
-                f"auto layout_c = make_layout({make('shape', m, n)}, {make('stride', n, 1)});",
-                f"auto tiled_mma = make_tiled_mma(Ops<{atom.name}>{{}}, {make('shape', 1, 1, k // atom.k)});",
-                f"auto tiled_store = make_tiled_store(Ops<{atom.store_name}>{{}}, {make('shape', 1, 1)});",
-            ]
-        )
+        lines = [] if self._is_kupls else [f"// KUPL lacks this {atom.m} x {atom.n} atom: use intrinsics."]
+        lines.append(f"// Call for each atom of a {params.tile_m} x {params.tile_n} tile, on packed panels.")
+        for name, layout in zip("abc", atom.call_layouts(params.tile_k), strict=True):
+            shape, stride = _in_cpp("shape", layout.shape), _in_cpp("stride", layout.stride)
+            lines.append(f"auto layout_{name} = make_layout({shape}, {stride});")
+        repeats, once = _in_cpp("shape", (1, 1, params.tile_k // atom.k)), _in_cpp("shape", (1, 1))
+        lines.append(f"auto tiled_mma = make_tiled_mma(Ops<{atom.name}>{{}}, {repeats});")
+        lines.append(f"auto tiled_store = make_tiled_store(Ops<{atom.store_name}>{{}}, {once});")
+        return "\n".join(lines)
 
     @property
     def _is_kupls(self) -> bool:
@@ -272,3 +259,9 @@ def _with_depth(atom: Atom, given: Mapping[str, Any]) -> Mapping[str, Any]:
     if "atom_shape" in given:
         return {"tile_k": atom.k * atom_repeats(given["atom_shape"]), **given}
     return given
+
+
+def _in_cpp(what: str, mode: Mode) -> str:
+    if isinstance(mode, int):
+        return f"Int<{mode}>{{}}"
+    return f"make_{what}({', '.join(_in_cpp(what, part) for part in mode)})"

@@ -60,6 +60,15 @@ class Atom:
         )
         return replace(self, m=down * self.side, n=across * self.side)
 
+    def call_layouts(self, k: int) -> tuple[Layout, Layout, Layout]:
+        """A, B and C as one call that is `k` deep needs them."""
+        m, n, step = self.m, self.n, self.step_k
+        c = Layout((m, n), (n, 1))
+        if step == 1:
+            return Layout((m, k), (1, m)), Layout((k, n), (n, 1)), c
+        depth = (step, k // step)
+        return Layout((m, depth), (step, (1, step * m))), Layout((depth, n), ((1, step * n), step)), c
+
     def packed_a(self, m: int, k: int) -> Layout:
         """Panels of the atom's rows, each in the order that its steps read it: "ZZ" if `step_k` > 1."""
         return _panels(self.m, m, self.step_k, k)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from simgemm.arch import Arch
 from simgemm.integers import ceil_div, round_up
 from simgemm.kernels.common.sme_atoms import Atom
-from simgemm.kernels.common.sme_instructions import cache_holding
+from simgemm.kernels.common.sme_instructions import last_cache
 from simgemm.kernels.common.space import covering
 from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem
@@ -51,7 +51,7 @@ def ranked_blocks(
 
     pipe = arch.pipes[arch.matrix_pipe(problem.dtype)]
     macs_per_cycle = pipe.macs_per_cycle[problem.dtype] / min(threads, pipe.shared_by_cores)
-    levels = list(arch.memory.values())[list(arch.memory).index(cache_holding(arch)) :]
+    levels = list(arch.memory.values())[list(arch.memory).index(last_cache(arch)) :]
     call_cycles = (
         2 * atom.m * atom.n * FORMATS[atom.acc_dtype].bytes / levels[0].rate_bytes_per_cycle(arch.clock_mhz)
     )

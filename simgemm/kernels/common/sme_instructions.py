@@ -23,13 +23,18 @@ class Place(NamedTuple):
     level: str | None = None
 
 
-def cache_holding(arch: Arch, size_bytes: float = float("inf")) -> str:
-    """The nearest cache with room for so much, or else the last."""
-    caches = {name: level for name, level in arch.memory.items() if level.capacity_bytes} or arch.memory
-    roomy = (
-        name for name, level in caches.items() if level.capacity_bytes * level.usable_share >= size_bytes
-    )
-    return next(roomy, list(caches)[-1])
+def last_cache(arch: Arch) -> str:
+    """The level in which a block's panels stay: the furthest cache, or main memory if there is none."""
+    caches = [name for name, level in arch.memory.items() if level.capacity_bytes]
+    return (caches or list(arch.memory))[-1]
+
+
+def level_holding(arch: Arch, size_bytes: float) -> str:
+    """The nearest level with room for so much."""
+    for name, level in arch.memory.items():
+        if level.capacity_bytes * level.usable_share >= size_bytes:
+            return name
+    return list(arch.memory)[-1]
 
 
 class Instructions:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from simgemm.integers import ceil_div
 from simgemm.kernels.common.sme_atoms import Atom
 from simgemm.kernels.common.sme_blocking import WRITES_IN_FLIGHT, Block
-from simgemm.kernels.common.sme_instructions import Call, Corner, Instructions, Place, body_of, cache_holding
+from simgemm.kernels.common.sme_instructions import (
+    Call,
+    Corner,
+    Instructions,
+    Place,
+    body_of,
+    last_cache,
+    level_holding,
+)
 from simgemm.kernels.common.sme_passes import walk
 from simgemm.program import Phase, Semaphore, Tensor, Tile
 from simgemm.program.index import Position
@@ -41,7 +49,7 @@ class _Loops:
     def __init__(self, phase: Phase, atom: Atom, block: Block, operands: Operands) -> None:
         self.atom, self.block, self.operands = atom, block, operands
         self.problem, self.arch = phase.program.problem, phase.program.arch
-        self.cache = cache_holding(self.arch)
+        self.cache = last_cache(self.arch)
 
     def visits(self, tile: Tile) -> Iterator[_Visit]:
         atom, tile_k, columns = self.atom, self.block.tile_k, ceil_div(tile.n, self.atom.n)
@@ -53,7 +61,8 @@ class _Loops:
 
     def cache_of_reused_a(self, depth: int) -> str:
         """Between two reads of A's panel, one panel of B passes through the cache."""
-        return cache_holding(self.arch, (self.atom.m + self.atom.n) * depth * self.problem.element_bytes)
+        level = level_holding(self.arch, (self.atom.m + self.atom.n) * depth * self.problem.element_bytes)
+        return min(level, self.cache, key=list(self.arch.memory).index)
 
 
 class ExpandedAtoms(_Loops):
