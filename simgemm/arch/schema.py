@@ -97,17 +97,24 @@ class Level(Record):
     write_slowdown: PositiveFloat = Field(1, description="Time of a byte written over a byte read.")
     line_bytes: int = Field(1, gt=0, description="The aligned unit that it moves.")
     capacity_bytes: int = Field(0, ge=0, description="What it caches; 0 for a link or the main memory.")
+    fetch_bytes: int = Field(
+        1, gt=0, description="What a miss brings in. A loop of shorter runs misses only once for each."
+    )
     usable_share: float = Field(1, gt=0, le=1, description="Share of the capacity that holds distinct data.")
     dirty_share: float = Field(1, ge=0, le=1, description="Share of that which output may keep unwritten.")
     outside_slowdown: NonNegativeFloat = Field(
-        0, description="Time of a zero byte made up past a matrix's edge, over a byte read."
+        0, description="Time of a byte in a run that lies past a matrix's edge, over a byte read."
     )
     merge_cores: int = Field(
         1, gt=0, description="Neighbouring cores whose identical reads can arrive as one."
     )
     merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
-    drifted_merge_share: float = Field(1, ge=0, le=1, description="The same once they have drifted apart.")
-    drift_bytes: PositiveFloat = Field(1, description="Bytes that a core loads while 63% of that is lost.")
+    drifted_merge_cores: int = Field(1, gt=0, description="`merge_cores` once blocks have drifted apart.")
+    drifted_merge_share: float = Field(1, ge=0, le=1, description="`merge_share` once they have.")
+    drift_bytes: PositiveFloat | None = Field(
+        None,
+        description="Bytes that a core loads before 63% of new blocks are out of step. Never if omitted.",
+    )
 
     @model_validator(mode="after")
     def _has_one_bandwidth(self) -> Self:

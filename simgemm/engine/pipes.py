@@ -100,7 +100,7 @@ class PipeRun:
         flight.latency, outstanding = step.latency_cycles, 0
         if step.level_cycles:
             traffic = self._traffic[flight.tile][step.stream]
-            flight.latency += traffic[-2]
+            flight.latency += step.hit_latency_cycles if flight.iteration % step.misses_every else traffic[-2]
             if self._crowding:
                 flight.release += step.hold_cycles * self._crowding * log2(traffic[-1])
             for level, cycles in step.level_cycles:

@@ -41,6 +41,8 @@ class OpStep:
     """(level, its time with the level to itself) for each level that it may reach."""
     stream: int
     multicast_share: float
+    misses_every: int
+    hit_latency_cycles: float
     self_timed: bool
     """Whether its end is known as soon as it starts."""
 
@@ -149,5 +151,7 @@ class StepTable:
             tuple(level_cycles),
             stream,
             1 / op.multicast,
+            price.misses_every,
+            price.hit_latency_cycles,
             not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
         )

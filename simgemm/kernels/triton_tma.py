@@ -1,6 +1,7 @@
 """A Triton matmul with descriptor loads, as Triton 3.6 compiles it for Hopper: one block for each tile."""
 
 from collections.abc import Iterator, Mapping
+from math import lcm
 from typing import Any
 
 from pydantic import Field
@@ -180,6 +181,7 @@ class _Schedule:
             int(_WGMMA_K_BYTES / problem.element_bytes),
         )
         self.boxes = ceil_div(int(params.tile_k * problem.element_bytes), _MAX_BOX_ROW_BYTES)
+        self.steps_per_line = ceil_div(_MAX_BOX_ROW_BYTES, int(params.tile_k * problem.element_bytes))
         phase.each_tile(self.issue)
 
     def issue(self, tile: Tile) -> None:
@@ -190,7 +192,7 @@ class _Schedule:
         for step in range(ahead):
             self.load(tile, step, step < steps)
         self.step(tile, 0, True, ahead < steps)
-        with tile.loop(steps - ahead - 1, max(1, ahead)) as counter:
+        with tile.loop(steps - ahead - 1, lcm(max(1, ahead), self.steps_per_line)) as counter:
             self.step(tile, counter + 1, False, True)
         loading = max(1, steps - ahead)
         with tile.loop(steps - loading, params.stages) as counter:
@@ -230,7 +232,13 @@ class _Schedule:
         warps.spend(self.cost("load_cycles") + 2 * self.boxes * self.cost("box_cycles"))
         if exists:
             k = (step * params.tile_k, params.tile_k)
-            warps.load(self.load_pipe, self.a[step], m=(0, params.tile_m), k=k)
+            if params.stages == 1:
+                # Without pipelining, each load gets a barrier of its own and is waited for at once.
+                warps.load(self.load_pipe, self.a[step], m=(0, params.tile_m), k=k, signal=[self.a.full])
+                warps.wait(self.a.full)
+                warps.spend(self.cost("load_cycles"))
+            else:
+                warps.load(self.load_pipe, self.a[step], m=(0, params.tile_m), k=k)
             # One barrier counts the bytes of both, and the pipe ends its ops in order.
             warps.load(self.load_pipe, self.b[step], n=(0, params.tile_n), k=k, signal=[self.b.full])
 

@@ -21,6 +21,9 @@ class Price:
     queued_cycles: float | None = None
     """How much of its work may remain when its agent goes on; None for all."""
     padding_share: float = 0
+    misses_every: int = 1
+    """In a loop, only one iteration in so many can miss; the others take `hit_latency_cycles` in memory."""
+    hit_latency_cycles: float = 0
 
 
 @dataclass(slots=True)
@@ -96,12 +99,14 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     inside_bytes = runs.count * runs.length_bytes
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
+    outside_runs = Runs.of(tensor, op.size).count - runs.count if moved > inside_bytes else 0
+    outside_bytes = max(outside_runs, 0) * runs.length_bytes
     cycles = (
         pipe.overhead_cycles
         + max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
         + runs.count * pipe.cycles_per_run
         + runs.misaligned(pipe.align_bytes) * pipe.misaligned_cycles_per_run
-        + (moved - inside_bytes) / pipe.line_bytes * pipe.outside_cycles_per_line
+        + outside_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
     )
     levels = list(arch.memory.values())
     latency = pipe.latency_cycles
@@ -112,10 +117,16 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         if op.writes or not pipe.posts_writes:
             latency += sum(level.latency_cycles for level in levels)
     level_bytes = [
-        runs.lines(level.line_bytes) * level.line_bytes + (moved - inside_bytes) * level.outside_slowdown
+        runs.lines(level.line_bytes) * level.line_bytes + outside_bytes * level.outside_slowdown
         for level in levels
     ]
-    return Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
+    price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
+    if op.writes and runs.count and not op.served_by:
+        for depth, level in enumerate(levels):
+            if level.fetch_bytes > runs.length_bytes:
+                price.misses_every = level.fetch_bytes // runs.length_bytes
+                price.hit_latency_cycles = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
+    return price
 
 
 def _copy_rate(op: Op, pipe: Pipe, arch: Arch) -> float:

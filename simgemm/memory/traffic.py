@@ -77,9 +77,16 @@ def analyse(phase: Phase) -> Traffic:
     for depth, level in enumerate(arch.memory.values()):
         table[:, :-1, -2] += waits * level.latency_cycles
         if level.merge_cores > 1:
-            group = lane % phase.cores // level.merge_cores
-            arriving = _merge(phase, level, streams, reads_by(group), waves)
-            table[:, :-1, depth] = np.minimum(table[:, :-1, depth], arriving)
+            core = lane % phase.cores
+            merged = level.merge_share * _repeated(reads_by(core // level.merge_cores), waves)
+            if level.drift_bytes and waves > phase.tiles_per_block:
+                later = level.drifted_merge_share * _repeated(
+                    reads_by(core // level.drifted_merge_cores), waves
+                )
+                loaded = sum(size for size, (_, stored) in zip(sizes, streams, strict=True) if not stored)
+                in_step = _in_step(phase, np.bincount(wave, loaded, waves) / phase.cores / level.drift_bytes)
+                merged = later + (merged - later) * in_step[:, None]
+            table[:, :-1, depth] = np.minimum(table[:, :-1, depth], 1 - merged)
         if depth + 1 == len(arch.memory):
             break
         table[:, :, depth + 1] = table[:, :, depth]
@@ -95,16 +102,20 @@ def analyse(phase: Phase) -> Traffic:
     return Traffic(streams, table)
 
 
-def _merge(phase: Phase, level: Level, streams: list[Stream], reads: list[_Reads], waves: int) -> Array:
-    """For each wave and stream, the share of bytes left when neighbours' identical reads are merged."""
-    asked = np.array([np.bincount(read.wave, read.bytes, waves) for read in reads]).T
-    repeated = np.array([np.bincount(read.wave, read.bytes * ~read.first, waves) for read in reads]).T
-    loaded = asked @ [not stored for _, stored in streams] / phase.cores
-    # Blocks that start together stay together; they come apart as they are replaced at different times.
-    restarts = np.arange(waves) // phase.tiles_per_block * phase.tiles_per_block
-    in_step = np.exp(-(np.cumsum(loaded) - loaded)[restarts] / level.drift_bytes)
-    merged = level.drifted_merge_share + (level.merge_share - level.drifted_merge_share) * in_step
-    return np.asarray(1 - merged[:, None] * repeated / np.maximum(asked, 1e-9))
+def _repeated(reads: list[_Reads], waves: int) -> Array:
+    """For each wave and stream, the share of bytes that another core of the group reads too."""
+    asked = np.array([np.bincount(read.wave, read.bytes, waves) for read in reads])
+    repeated = np.array([np.bincount(read.wave, read.bytes * ~read.first, waves) for read in reads])
+    return np.asarray(repeated / np.maximum(asked, 1e-9)).T
+
+
+def _in_step(phase: Phase, drift: Array) -> Array:
+    """The share of each wave's blocks that keep step, given how much drift each wave adds.
+
+    Blocks that start together stay together. They come apart by being replaced at different times.
+    """
+    started = np.arange(len(drift)) // phase.tiles_per_block * phase.tiles_per_block
+    return np.asarray(np.exp(-(np.cumsum(drift) - drift)[started]))
 
 
 def _filter(
