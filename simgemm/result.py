@@ -1,10 +1,12 @@
 """What a run gives back. Figures are worked out from the trace when first asked for."""
 
+import warnings
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgemm.analysis.causes import bound_sentence
+from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.analysis.occupancy import PipeUse, pipe_uses
 from simgemm.case import Case
 from simgemm.numerics.formats import Array
@@ -32,6 +34,17 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result: {self.case['kernel']} on {self.case['arch']}, {self.time_us:.4g} us>"
+
+    def __str__(self) -> str:
+        """The report that `simgemm run` prints."""
+        from simgemm.views.summary import summary
+
+        return summary(self)
+
+    def _repr_html_(self) -> str:
+        from simgemm.views.notebook import notebook_html
+
+        return notebook_html(self)
 
     @property
     def case(self) -> dict[str, Any]:
@@ -85,8 +98,20 @@ class Result:
         return {name: round(size) for name, size in self.trace.bytes_moved.items()}
 
     @cached_property
+    def breakdown(self) -> Breakdown:
+        return break_down(self.trace)
+
+    @property
     def bound(self) -> str:
-        return bound_sentence(self.trace)
+        return self.breakdown.bound
+
+    @property
+    def causes_us(self) -> dict[str, float]:
+        return dict(self.breakdown.causes_us)
+
+    @property
+    def periods_us(self) -> dict[str, float]:
+        return dict(self.breakdown.periods_us)
 
     @property
     def trust(self) -> Trust:
@@ -100,6 +125,8 @@ class Result:
         """What `run --json` prints."""
         plain = ("case", "time_us", "cycles", "tflops", "peak_share", "ops", "folded", "bound", "verified")
         return {name: getattr(self, name) for name in plain} | {
+            "causes_us": self.causes_us,
+            "periods_us": self.periods_us,
             "trust": asdict(self.trust),
             "pipes": {name: asdict(use) for name, use in self.pipes.items()},
             "buffers": {name: asdict(use) for name, use in self.buffers.items()},
@@ -108,3 +135,25 @@ class Result:
             "races": [asdict(race) for race in self.races],
             "details": self.details,
         }
+
+    def timeline(self, *, window_us: Any = None, cores: Any = None, width: int | None = None) -> str:
+        """What `run --timeline` prints. `window_us` and `cores` are as for `simgemm.plot`."""
+        from simgemm.views.selection import select
+        from simgemm.views.text_timeline import text_timeline
+
+        return text_timeline(self, select(window_us, cores), width)
+
+    def save_html(self, path: str | Path, *, window_us: Any = None, cores: Any = None) -> None:
+        """Write the page of `run --html`."""
+        from simgemm.views.page import write_page
+        from simgemm.views.selection import select
+
+        write_page(self, Path(path), select(window_us, cores))
+
+    def save_trace(self, path: str | Path, *, window_us: Any = None, cores: Any = None) -> None:
+        """Write the Perfetto trace of `run --trace`. Warns if it holds only part of the run."""
+        from simgemm.views.perfetto import write_perfetto
+        from simgemm.views.selection import select
+
+        for note in write_perfetto(self, Path(path), select(window_us, cores)):
+            warnings.warn(note, stacklevel=2)

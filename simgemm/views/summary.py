@@ -1,22 +1,37 @@
-"""The plain-text report of `simgemm run`."""
+"""The report of a run as plain text."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from simgemm.result import Result
+from simgemm.views.captions import case_title
+from simgemm.views.report import Section, Share, facts, sections, verdicts
+from simgemm.views.text import bar, table, terminal_columns, wrap
+
+_LABEL_COLUMNS = 7
 
 
-def summary(result: Result) -> str:
-    case, params = result.case, result.resolved.kernel.params.model_dump()
-    lines = [
-        f"{case['kernel']} on {case['arch']}: {case['m']} x {case['n']} x {case['k']} {case['dtype']}",
-        "tiling    " + " ".join(f"{name}={value}" for name, value in params.items()),
-        f"time      {result.time_us:.4g} us, {result.tflops:.4g} TFLOP/s, {result.peak_share:.1%} of peak",
-        "pipes     " + ", ".join(f"{name} {use.busy:.1%}" for name, use in result.pipes.items()),
-        "buffers   "
-        + ", ".join(f"{name} {use.used_bytes}/{use.capacity_bytes}" for name, use in result.buffers.items()),
-        "moved     " + ", ".join(f"{name} {size} B" for name, size in result.bytes_moved.items()),
-        f"bound     {result.bound}",
-        f"trust     time: {result.trust.time}; bits: {result.trust.bits}",
-        *(f"race      {race}" for race in result.races),
+def summary(result: Result, width: int | None = None) -> str:
+    width = width or terminal_columns()
+    blocks = [
+        case_title(result),
+        _labelled(facts(result), width),
+        *(_section(section, width) for section in sections(result)),
+        _labelled(verdicts(result), width),
     ]
-    if result.verification:
-        lines.append(f"verify    {result.verification}")
-    return "\n".join(lines)
+    return "\n\n".join(blocks)
+
+
+def _labelled(lines: Iterable[tuple[str, str]], width: int) -> str:
+    return table([(label.ljust(_LABEL_COLUMNS), text) for label, text in lines], width=width)
+
+
+def _section(section: Section, width: int) -> str:
+    rows = table([list(_cells(row)) for row in section.rows], section.header, indent=2, width=width)
+    note = [f"  {line}" for line in wrap(section.note, width - 2) if line]
+    return "\n".join([section.title, rows, *note])
+
+
+def _cells(row: Iterable[Any]) -> Iterator[Any]:
+    for cell in row:
+        yield from (f"{cell:.1%}", bar(cell)) if isinstance(cell, Share) else (cell,)

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?( ?(%|x|B|[KMGTP]iB|[num]?s))?|-?")
+_NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?( ?(%|x|B|[KMGTP]iB|[num]?s|GB/s))?|-?")
 _GAP = "  "
 _LEAST_WRAPPED_COLUMNS = 24
 
@@ -26,7 +26,7 @@ def table(
     for line in lines:
         line += [""] * (count - len(line))
     widths = [max(len(line[at]) for line in lines) for at in range(count)]
-    numeric = [all(_NUMBER.fullmatch(line[at]) for line in body) for at in range(count)]
+    numeric = [all(is_number(line[at]) for line in body) for at in range(count)]
     margin = indent + sum(size + len(_GAP) for size in widths[:-1])
     text = []
     for line in lines:
@@ -38,6 +38,11 @@ def table(
             cells[-1] = f"\n{' ' * margin}".join(wrap(line[-1], max(width - margin, _LEAST_WRAPPED_COLUMNS)))
         text.append((" " * indent + _GAP.join(cells)).rstrip())
     return "\n".join(text)
+
+
+def is_number(text: str) -> bool:
+    """Whether a cell holds a number, perhaps with its unit, or nothing."""
+    return _NUMBER.fullmatch(text) is not None
 
 
 def cell_text(value: Any) -> str:

@@ -1,17 +1,25 @@
 """simgemm run"""
 
 import json
-from typing import Annotated
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from simgemm import files
 from simgemm.cli.flags import CASE_HELP, TAKES_CASE_FLAGS, case_layers
+from simgemm.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=CASE_HELP, options_metavar="[SCENARIO] [OPTIONS]")(
-        run
-    )
+    usage = "[SCENARIO] [OPTIONS]"
+    app.command(context_settings=TAKES_CASE_FLAGS, epilog=CASE_HELP, options_metavar=usage)(run)
+
+
+def _file(flag: str, text: str, metavar: str = "FILE.npy") -> Any:
+    return typer.Option(flag, help=text, metavar=metavar)
 
 
 def run(
@@ -20,14 +28,74 @@ def run(
         bool, typer.Option("--fast", help="Estimate: fold alike cores and steady loops.")
     ] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Compute the values and check them.")] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Seed of the inputs that are not given.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seed of the inputs, if none are given.")] = 0,
+    a: Annotated[Path | None, _file("--a", "The m x k matrix A.")] = None,
+    b: Annotated[Path | None, _file("--b", "The k x n matrix B.")] = None,
+    c: Annotated[Path | None, _file("--c", "The m x n matrix C.")] = None,
+    bias: Annotated[Path | None, _file("--bias", "The n values added to each row.")] = None,
+    scale_a: Annotated[Path | None, _file("--scale-a", "The scales of A.")] = None,
+    scale_b: Annotated[Path | None, _file("--scale-b", "The scales of B.")] = None,
+    output: Annotated[Path | None, _file("--output", "Write the result D.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
+    timeline: Annotated[bool, typer.Option("--timeline", help="Print the pipes over time as text.")] = False,
+    plot: Annotated[
+        list[Path] | None, _file("--plot", "Draw a .png, .svg or .pdf. May repeat.", "FILE")
+    ] = None,
+    view: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND",
+            help="What each --plot shows: timeline (the default), buffers, occupancy, cores, tiles, "
+            "roofline or causes.",
+        ),
+    ] = None,
+    trace: Annotated[Path | None, _file("--trace", "Write a trace for Perfetto.", "FILE.json")] = None,
+    html: Annotated[Path | None, _file("--html", "Write an interactive report.", "FILE.html")] = None,
+    view_window: Annotated[
+        str | None, typer.Option(metavar="FROM:TO", help="The microseconds that the views show, such as 2:5.")
+    ] = None,
+    view_cores: Annotated[
+        str | None, typer.Option(metavar="LIST", help="The cores that the views show: 3, 0,4-7 or all.")
+    ] = None,
 ) -> None:
     """Simulate one case."""
+    from simgemm.matrix_files import load_matrix, save_matrix
     from simgemm.simulation import run_layers
-    from simgemm.views.summary import summary
+    from simgemm.views.outputs import Outputs, pair_plots
+    from simgemm.views.selection import select
+    from simgemm.views.text_timeline import text_timeline
 
-    result = run_layers(case_layers(context.args), {}, fast=fast, verify=verify, seed=seed)
-    print(json.dumps(result.to_dict(), indent=2) if as_json else summary(result))
+    selection = select(view_window, view_cores)
+    outputs = Outputs(pair_plots(plot or [], view or []), trace, html, selection)
+    if (view_window or view_cores) and not (timeline or outputs.paths):
+        raise SimgemmError(
+            "--view-window and --view-cores need one of --plot, --timeline, --trace and --html."
+        )
+    layers = case_layers(context.args)
+    matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
+    named = [*context.args, *(layer.folder / str(value) for layer in layers for _, value in layer.items())]
+    inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
+    files.check_outputs([output, *outputs.paths], inputs)
+
+    arrays = {name: load_matrix(path) for name, path in matrices.items() if path}
+    result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
+    if output:
+        save_matrix(output, result.output)
+
+    # Each extra is its key in the JSON, its value there, and its text.
+    extras: list[tuple[str, Any, str]] = []
+    if timeline:
+        text = text_timeline(result, selection)
+        extras.append(("timeline", text, text))
+    notes = outputs.write(result)
+    if as_json:
+        print(json.dumps(result.to_dict() | {key: value for key, value, _ in extras}, indent=2))
+    else:
+        written = ", ".join(str(path) for path in (output, *outputs.paths) if path)
+        print(
+            result, *(text for _, _, text in extras), *([f"Wrote {written}"] if written else []), sep="\n\n"
+        )
+    for note in notes:
+        print(note, file=sys.stderr)
     if result.verified is False or result.races:
         raise typer.Exit(1)

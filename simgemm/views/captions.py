@@ -1,0 +1,49 @@
+"""The words that several views share: what a case, a core and an op are called."""
+
+import numpy as np
+
+from simgemm.program import Op
+from simgemm.program.ops import AXES, Tensor
+from simgemm.result import Result
+from simgemm.trace import Trace
+from simgemm.views.text import number_text
+
+FOLDED_NOTE = "Folded run: only some cores and ops were simulated, stretched to cover the time of the rest."
+
+
+def case_title(result: Result) -> str:
+    problem = result.resolved.problem
+    batch = f"{problem.batch} x " if problem.batch > 1 else ""
+    shape = f"{problem.m} x {problem.n} x {problem.k}"
+    shape = f"{batch}({shape})" if batch else shape
+    return f"{result.case['kernel']} on {result.resolved.arch.name}: {shape} {problem.dtype}"
+
+
+def speed_text(result: Result) -> str:
+    return (
+        f"{number_text(result.time_us)} us, {number_text(result.tflops)} TFLOP/s, "
+        f"{result.peak_share:.1%} of peak"
+    )
+
+
+def core_title(trace: Trace, core: int) -> str:
+    weight = np.max(trace.tiles.core_weight[trace.tiles.core == core], initial=1)
+    return f"core {core}" + (f" (stands for {weight:g})" if weight > 1 else "")
+
+
+def op_subject(op: Op) -> tuple[str, str]:
+    """The name of the tensor that an op works on, and the axes of its box that matter."""
+    if op.kind == "mma":
+        return "", AXES
+    return tensor_subject(op.tensor or (op.writes or op.reads[0]).ring.holds)
+
+
+def tensor_subject(tensor: Tensor) -> tuple[str, str]:
+    return tensor.name.upper() if len(tensor.name) == 1 else tensor.name, tensor.axes.replace("1", "")
+
+
+def box_text(op: Op, origin: tuple[int, int, int]) -> str:
+    """Such as "A[m 0:128, k 256:512]"."""
+    name, axes = op_subject(op)
+    ranges = (f"{axis} {origin[at]}:{origin[at] + op.size[at]}" for axis in axes for at in [AXES.index(axis)])
+    return f"{name}[{', '.join(ranges)}]"

@@ -1,0 +1,49 @@
+"""The pictures, trace and page that one run is asked to write."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgemm.errors import SimgemmError
+from simgemm.result import Result
+from simgemm.views.page import write_page
+from simgemm.views.perfetto import write_perfetto
+from simgemm.views.plots import draw, view_named
+from simgemm.views.selection import Selection
+from simgemm.views.style import check_figure_path, save_figure
+from simgemm.views.text import counted
+
+
+@dataclass(frozen=True)
+class Outputs:
+    plots: list[tuple[Path, str]]
+    trace: Path | None
+    html: Path | None
+    selection: Selection
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (*(path for path, _ in self.plots), self.trace, self.html) if path]
+
+    def write(self, result: Result) -> list[str]:
+        """Returns a note for each thing that a file leaves out."""
+        for path, view in self.plots:
+            save_figure(draw(result, view, self.selection), path)
+        return [
+            f"{path}: {note}"
+            for path, write in ((self.trace, write_perfetto), (self.html, write_page))
+            if path
+            for note in write(result, path, self.selection)
+        ]
+
+
+def pair_plots(paths: list[Path], views: list[str]) -> list[tuple[Path, str]]:
+    """Each --plot with its --view, both checked. One view serves for all."""
+    if len(views) > len(paths) or 1 < len(views) < len(paths):
+        raise SimgemmError(
+            f"--view is given {counted(len(views), 'time')} and --plot {counted(len(paths), 'time')}. "
+            "Give a --plot FILE for each --view KIND."
+        )
+    for path in paths:
+        check_figure_path(path)
+    names = [view_named(view, "--view") for view in views] or ["timeline"]
+    return [(path, names[at % len(names)]) for at, path in enumerate(paths)]

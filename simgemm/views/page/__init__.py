@@ -1,0 +1,46 @@
+"""The interactive report: one HTML file that holds its style, its scripts and its data."""
+
+import json
+from html import escape
+from importlib.resources import files as package_files
+from pathlib import Path
+from string import Template
+
+from simgemm import files
+from simgemm.result import Result
+from simgemm.views.captions import case_title
+from simgemm.views.excerpt import excerpt
+from simgemm.views.html_summary import facts_html, sections_html
+from simgemm.views.page.data import page_data
+from simgemm.views.selection import Selection
+
+MAX_OPS = 150_000
+MAX_BYTES = 10_000_000
+_SCRIPTS = ("run.js", "timeline.js", "chip.js", "controls.js")
+
+
+def write_page(result: Result, path: Path, selection: Selection) -> list[str]:
+    """Returns notes on what the page leaves out."""
+    most_ops = MAX_OPS
+    while True:
+        part = excerpt(result.trace, selection, most_ops)
+        page = Template(_asset("page.html")).substitute(
+            title=escape(case_title(result)),
+            notes="".join(f'<p class="note">{escape(note)}</p>' for note in part.notes),
+            facts=facts_html(result),
+            sections=sections_html(result),
+            style=_asset("page.css"),
+            # Without a "<", no name can close the script element.
+            data=json.dumps(page_data(result, part)).replace("<", "\\u003c"),
+            script="\n".join(map(_asset, _SCRIPTS)),
+        )
+        most_ops = int(part.kept.sum()) * 2 // 3
+        if len(content := page.encode()) < MAX_BYTES or not most_ops:
+            break
+    with files.replacing(path) as draft:
+        draft.write_bytes(content)
+    return part.notes
+
+
+def _asset(name: str) -> str:
+    return (package_files(__name__) / name).read_text(encoding="utf-8")

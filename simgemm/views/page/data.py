@@ -1,0 +1,162 @@
+"""The part of a trace that the page carries, in the form that run.js reads. Times are in cycles."""
+
+import zlib
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+
+from simgemm.analysis.critical_path import critical_path
+from simgemm.numerics.formats import Array
+from simgemm.program import Ring
+from simgemm.result import Result
+from simgemm.trace import FIRST_SEMAPHORE, Template, Trace
+from simgemm.views.captions import core_title, op_subject, tensor_subject
+from simgemm.views.excerpt import Excerpt
+from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans
+from simgemm.views.selection import last_core
+from simgemm.views.slots import SLOT_STATE_NAMES, slot_histories
+from simgemm.views.style import SLOT_COLOURS
+
+_TICKS_PER_CYCLE = 16
+
+
+def page_data(result: Result, part: Excerpt) -> dict[str, Any]:
+    trace, arch, lanes = result.trace, result.resolved.arch, Lanes(result.trace)
+    rows = np.flatnonzero(part.kept)
+    # The page's number for each op. Those left out, and the "no op" of row -1, get -1.
+    numbers = np.full(len(trace) + 1, -1)
+    numbers[rows] = np.arange(len(rows))
+    spans, cores = _SpanTable(numbers), []
+    for core in part.cores:
+        pipes = [
+            {"pipe": pipe, "spans": spans.add(own.take(part.kept[own.row] | (trace.core[own.row] != core)))}
+            for pipe in lanes.pipes
+            for own in [lanes.spans(core, pipe).within(*part.window)]
+        ]
+        slots = [
+            {
+                "ring": trace.rings.index(slot.ring),
+                "place": slot.place,
+                "number": slot.number,
+                "spans": spans.add(slot.spans.within(*part.window)),
+            }
+            for slot in slot_histories(trace, core)
+        ]
+        cores.append({"number": core, "title": core_title(trace, core), "lanes": pipes, "slots": slots})
+
+    path, uses = critical_path(trace), trace.slot_uses
+    on_path, used = part.kept[path.op], part.kept[uses.op]
+    origins = np.array([trace.origin(row) for row in rows.tolist()])
+    columns = {
+        **{name: _ticks(getattr(trace, name)[rows]) for name in ("issue", "start", "release", "end")},
+        **{name: getattr(trace, name)[rows] for name in ("template", "core", "reason", "limit")},
+        **dict(zip(("m0", "n0", "k0"), origins.T, strict=True)),
+        **{
+            f"tile_{name}": getattr(trace.tiles.items, name)[trace.tile[rows]]
+            for name in ("m0", "n0", "batch")
+        },
+        "slot": lanes.slot[rows],
+        "waited_for": numbers[trace.waited_for[rows]],
+        "critical": numbers[path.op[on_path]],
+        "critical_since": _ticks(path.since[on_path]),
+        "critical_until": _ticks(path.until[on_path]),
+        "use_op": numbers[uses.op[used]],
+        "use_ring": uses.ring[used],
+        "use_slot": uses.slot[used],
+        "use_writes": uses.writes[used],
+        **spans.columns(),
+    }
+    return {
+        "clockMhz": arch.clock_mhz,
+        "ticksPerCycle": _TICKS_PER_CYCLE,
+        "window": part.window,
+        "firstCore": last_core(trace),
+        "criticalOps": len(path.op),
+        "cores": cores,
+        "pipes": trace.pipe_names,
+        "sharesPipes": any(lanes.sharers(pipe) > 1 for pipe in lanes.pipes),
+        "tiers": _tiers(trace),
+        "levels": list(arch.memory),
+        "rings": [_ring(ring) for ring in trace.rings],
+        "templates": [_template(trace, template) for template in trace.templates],
+        "reasons": [trace.reason_name(reason) for reason in range(FIRST_SEMAPHORE + len(trace.semaphores))],
+        "states": STATE_NAMES,
+        "semaphoreStates": SEMAPHORE_STATES,
+        "slotStates": SLOT_STATE_NAMES,
+        "slotColours": SLOT_COLOURS,
+        "columns": {name: _packed(column) for name, column in columns.items()},
+    }
+
+
+class _SpanTable:
+    """The spans of all lanes and slots, end to end."""
+
+    def __init__(self, numbers: Array) -> None:
+        self._numbers, self._length = numbers, 0
+        self._parts: list[Spans] = []
+
+    def add(self, spans: Spans) -> tuple[int, int]:
+        self._parts.append(spans)
+        first, self._length = self._length, self._length + len(spans.row)
+        return first, self._length
+
+    def columns(self) -> dict[str, Array]:
+        since, until, state, row = map(np.concatenate, zip(*self._parts, strict=True))
+        return {"since": _ticks(since), "until": _ticks(until), "state": state, "op": self._numbers[row]}
+
+
+def _tiers(trace: Trace) -> list[dict[str, Any]]:
+    """The rows of the chip's diagram, in the order that data flows: pipes, and the buffers that they fill."""
+    ops = [template.op for template in trace.templates]
+    depths: dict[str, int] = {}
+    for _ in trace.program.arch.buffers:
+        for op in ops:
+            sources = [depths.get(slot.ring.buffer) for slot in op.reads]
+            if op.writes and None not in sources:
+                depths.setdefault(op.writes.ring.buffer, 1 + max(filter(None, sources), default=0))
+    last = max(depths.values(), default=0) + 1
+    depths = {ring.buffer: depths.get(ring.buffer, last) for ring in trace.rings}
+    # A pipe stands above the nearest buffer that it fills, but below all that it reads.
+    pipes: dict[str, int] = {}
+    for op in ops:
+        below = 1 + max((depths[slot.ring.buffer] for slot in op.reads), default=0)
+        depth = max(below, depths[op.writes.ring.buffer]) if op.writes else last + 1
+        pipes[op.pipe] = min(depth, pipes.get(op.pipe, depth))
+    return [
+        {
+            "pipes": [trace.pipe_names.index(name) for name in pipes if pipes[name] == depth],
+            "buffers": [name for name in depths if depths[name] == depth],
+        }
+        for depth in range(1, last + 2)
+    ]
+
+
+def _ring(ring: Ring) -> dict[str, Any]:
+    return {"name": ring.name, "buffer": ring.buffer, "bytes": ring.slot_bytes}
+
+
+def _template(trace: Trace, template: Template) -> dict[str, Any]:
+    op = template.op
+    subject, axes = op_subject(op)
+    return {
+        "label": op.label,
+        "kind": op.kind,
+        "pipe": trace.pipe_names.index(op.pipe),
+        "agent": template.agent,
+        "bytes": round(template.bytes),
+        "size": [int(size) for size in op.size],
+        "subject": subject,
+        "axes": axes,
+        "holds": op.writes and tensor_subject(op.writes.ring.holds),
+    }
+
+
+def _ticks(cycles: Array) -> Array:
+    return np.asarray(np.rint(cycles * _TICKS_PER_CYCLE))
+
+
+def _packed(column: Array) -> str:
+    """Whole numbers as the differences between neighbours, which repeat, and so deflate well."""
+    steps = np.diff(column.astype("<f8"), prepend=0).astype("<f8")
+    return b64encode(zlib.compress(steps.tobytes())).decode()

@@ -1,0 +1,122 @@
+"""Chrome's trace JSON, for ui.perfetto.dev: a process for each core and a track for each of its pipes."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simgemm import files
+from simgemm.progress import progress
+from simgemm.result import Result
+from simgemm.trace import Trace
+from simgemm.views.captions import box_text, case_title, core_title
+from simgemm.views.excerpt import Excerpt, excerpt
+from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes
+from simgemm.views.selection import Selection
+from simgemm.views.slots import slot_histories
+
+MAX_OPS = 250_000
+
+Event = dict[str, Any]
+
+
+def write_perfetto(result: Result, path: Path, selection: Selection) -> list[str]:
+    """Returns notes on what the file leaves out."""
+    part = excerpt(result.trace, selection, MAX_OPS)
+    about = {"case": case_title(result), "time_us": result.time_us, "notes": " ".join(part.notes)}
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    with files.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+        file.write(f'{{"displayTimeUnit":"ns","otherData":{encode(about)},"traceEvents":[')
+        for number, event in enumerate(_Events(result.trace, part)):
+            file.write(f"{',' if number else ''}\n{encode(event)}")
+        file.write("\n]}\n")
+    return part.notes
+
+
+class _Events:
+    def __init__(self, trace: Trace, part: Excerpt) -> None:
+        self.trace, self.part, self.lanes = trace, part, Lanes(trace)
+        self.clock_mhz = trace.program.arch.clock_mhz
+        self.slices_ns = np.zeros((len(trace), 2), np.int64)
+
+    def __iter__(self) -> Iterator[Event]:
+        with progress("Writing the trace", len(self.part.cores)) as advance:
+            for core in self.part.cores:
+                process = {"ph": "M", "pid": self._process(core)}
+                yield process | {"name": "process_name", "args": {"name": core_title(self.trace, core)}}
+                yield process | {"name": "process_sort_index", "args": {"sort_index": core}}
+                for pipe in self.lanes.pipes:
+                    yield from self._lane(core, pipe)
+                yield from self._counters(core)
+                advance(1)
+        yield from self._flows()
+
+    def _lane(self, core: int, pipe: int) -> Iterator[Event]:
+        trace, track = self.trace, self._track(core, pipe)
+        yield {"ph": "M", "name": "thread_name", **track, "args": {"name": trace.pipe_names[pipe]}}
+        spans = self.lanes.spans(core, pipe)
+        spans = spans.take(self.part.kept[spans.row] & (trace.core[spans.row] == core))
+        times_ns = np.column_stack((self._ns(spans.since), self._ns(spans.until)))
+        self.slices_ns[spans.row[spans.state == WORKING]] = times_ns[spans.state == WORKING]
+        for (since, until), state, row in zip(
+            times_ns.tolist(), spans.state.tolist(), spans.row.tolist(), strict=True
+        ):
+            event = {"ph": "X", **track, "ts": since / 1e3, "dur": (until - since) / 1e3}
+            if state == WORKING:
+                yield event | {"cat": "op", "name": trace.op(row).label, "args": self._about(row)}
+            elif until > since:
+                yield event | {"cat": "wait", "name": f"({STATE_NAMES[state]})"}
+
+    def _about(self, row: int) -> dict[str, Any]:
+        trace = self.trace
+        template = trace.templates[trace.template[row]]
+        return {
+            "op": row,
+            "box": box_text(template.op, trace.origin(row)),
+            "slot": int(self.lanes.slot[row]),
+            "bytes": round(template.bytes),
+            "agent": template.agent,
+            "waited for": trace.reason_name(trace.reason[row]),
+            "result at (us)": round(trace.end[row] / self.clock_mhz, 3),
+        }
+
+    def _flows(self) -> Iterator[Event]:
+        """An arrow from the last moment of each op that was waited for, to the start of the waiter."""
+        trace, kept = self.trace, self.part.kept
+        for row in np.flatnonzero(kept & (trace.waited_for >= 0) & kept[trace.waited_for]).tolist():
+            giver, arrival = int(trace.waited_for[row]), int(self.slices_ns[row, 0])
+            since, until = self.slices_ns[giver].tolist()
+            flow = {"cat": "waited for", "name": trace.reason_name(trace.reason[row]), "id": row}
+            # A flow binds to the slice that encloses its time, so it must leave before its giver ends.
+            leaving = max(since, min(until, arrival) - 1)
+            for op, time_ns, kind in ((giver, leaving, {"ph": "s"}), (row, arrival, {"ph": "f", "bp": "e"})):
+                yield flow | kind | self._track(trace.core[op], trace.pipe[op]) | {"ts": time_ns / 1e3}
+
+    def _counters(self, core: int) -> Iterator[Event]:
+        """For each ring, the bytes of its slots that are not free."""
+        changes: dict[tuple[str, str], dict[int, int]] = {}
+        for slot in slot_histories(self.trace, core):
+            own = changes.setdefault((slot.ring.buffer, slot.ring.name), {})
+            spans = slot.spans.within(*self.part.window)
+            for times, sign in ((spans.since, 1), (spans.until, -1)):
+                for time_ns in self._ns(times).tolist():
+                    own[time_ns] = own.get(time_ns, 0) + sign * slot.ring.slot_bytes
+        for (buffer, ring), own in changes.items():
+            counter, held = {"ph": "C", "pid": self._process(core), "name": f"bytes in {buffer}: {ring}"}, 0
+            for time_ns, change in sorted(own.items()):
+                if change:
+                    held += change
+                    yield counter | {"ts": time_ns / 1e3, "args": {"held": held}}
+
+    def _ns(self, cycles: Any) -> Any:
+        """Perfetto counts whole nanoseconds. Rounding both ends alike keeps neighbours from overlapping."""
+        return np.rint(cycles * 1e3 / self.clock_mhz).astype(np.int64)
+
+    def _process(self, core: Any) -> int:
+        # Perfetto takes process 0 for the system, and wants thread numbers unique over all processes.
+        return (int(core) + 1) * 1000
+
+    def _track(self, core: Any, pipe: Any) -> dict[str, int]:
+        return {"pid": self._process(core), "tid": self._process(core) + int(pipe) + 1}

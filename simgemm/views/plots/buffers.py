@@ -1,0 +1,75 @@
+"""A lane for each buffer slot: filling, full, being read, or free."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simgemm.result import Result
+from simgemm.views import style
+from simgemm.views.captions import core_title
+from simgemm.views.plots import parts
+from simgemm.views.plots.panels import lane_panels
+from simgemm.views.selection import Selection, Window, close_up, most_ops
+from simgemm.views.slots import BEING_READ, FILLING, FULL, SLOT_STATE_NAMES, slot_histories
+
+MAX_CORES = 4
+MAX_SLOTS = 64
+_MOST_WRITES_DRAWN = 200
+_CLOSE_UP_WRITES = 40
+_LOOKS: dict[int, parts.Look] = {
+    FILLING: {"facecolor": style.ORANGE, "linewidth": 0},
+    FULL: {"facecolor": parts.tint(style.SKY, 0.6), "linewidth": 0},
+    BEING_READ: {"facecolor": style.BLUE, "linewidth": 0},
+}
+_FREE = {"facecolor": "white", "edgecolor": "#BBBBBB", "linewidth": 0.5}
+
+
+def draw(result: Result, selection: Selection) -> Figure:
+    trace, clock_mhz = result.trace, result.resolved.arch.clock_mhz
+    cores, window = selection.cores_or_last(trace, MAX_CORES), selection.window(trace)
+    every = [(core, slot) for core in cores for slot in slot_histories(trace, core)]
+    slots = every[:MAX_SLOTS]
+    has_places = any(slot.place for _, slot in slots)
+    names = [
+        (f"core {core}  " if len(cores) > 1 else "")
+        + (f"block {slot.place}  " if has_places else "")
+        + f"{slot.ring.buffer}: {slot.name}"
+        for core, slot in slots
+    ]
+    lanes = [slot.spans for _, slot in slots]
+
+    def outlines(axes: Axes, shown: Window) -> None:
+        heights = np.arange(len(lanes))
+        since, until = shown[0] / clock_mhz, shown[1] / clock_mhz
+        axes.add_collection(parts.rectangles(since, until, heights - 0.36, heights + 0.36, **_FREE))
+        if len(cores) == 1:
+            axes.set_ylabel(core_title(trace, cores[0]), color=style.GREY)
+
+    def paint_shares(axes: Axes, shown: Window) -> None:
+        outlines(axes, shown)
+        edges = np.linspace(*shown, min(parts.BINS, most_ops(lanes, shown) // 8) + 1)
+        for height, spans in enumerate(lanes):
+            shares = spans.shares(edges, len(_LOOKS))
+            parts.stack(axes, edges / clock_mhz, shares, _LOOKS, height + 0.36, height - 0.36)
+
+    def paint_each(axes: Axes, shown: Window) -> None:
+        outlines(axes, shown)
+        for height, spans in enumerate(lanes):
+            spans = spans.within(*shown)
+            for state, look in _LOOKS.items():
+                own = spans.take(spans.state == state)
+                times = own.since / clock_mhz, own.until / clock_mhz
+                axes.add_collection(parts.rectangles(*times, height - 0.36, height + 0.36, **look))
+
+    # A slot's FILLING has the number of a pipe's WORKING, so its writes count as ops.
+    crowded = most_ops(lanes, window) > _MOST_WRITES_DRAWN
+    detail = close_up(lanes, window, _CLOSE_UP_WRITES) if crowded else None
+    height = 1.2 + (len(names) * 0.26 + 0.7) * (2 if detail else 1)
+    with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
+        lane_panels(figure, names, clock_mhz, window, detail, paint_shares, paint_each)
+        cut = f" The first {len(slots)} of {len(every)} are shown." if len(every) > len(slots) else ""
+        parts.heading(figure, result, f"What each buffer slot is doing.{cut}")
+        parts.legend(
+            figure, {SLOT_STATE_NAMES[state]: look for state, look in _LOOKS.items()} | {"free": _FREE}
+        )
+    return figure

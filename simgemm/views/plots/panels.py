@@ -1,0 +1,36 @@
+"""Lanes over time. When they are too crowded to draw one by one, an overview above a close-up."""
+
+from collections.abc import Callable, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simgemm.views import style
+from simgemm.views.plots.parts import lane_axis, time_axis
+from simgemm.views.selection import Window
+
+Painter = Callable[[Axes, Window], None]
+
+
+def lane_panels(
+    figure: Figure,
+    names: Sequence[str],
+    clock_mhz: float,
+    window: Window,
+    close_up: Window | None,
+    paint_shares: Painter,
+    paint_each: Painter,
+) -> Axes:
+    """Draw one panel, or two if there is a `close_up`, and return the first."""
+    panels = figure.subplots(2 if close_up else 1, squeeze=False)[:, 0]
+    for axes, shown in zip(panels, (window, close_up or window), strict=False):
+        lane_axis(axes, names)
+        time_axis(axes, shown[0] / clock_mhz, shown[1] / clock_mhz)
+    paint_each(panels[-1], close_up or window)
+    first: Axes = panels[0]
+    if close_up:
+        paint_shares(first, window)
+        first.axvspan(*panels[1].get_xlim(), fill=False, edgecolor=style.INK, linewidth=1.2, zorder=5)
+        first.set_title("Overview: heights are shares of the time", fontsize=9)
+        panels[1].set_title("Close-up of the framed part", fontsize=9)
+    return first

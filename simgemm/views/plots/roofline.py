@@ -1,0 +1,52 @@
+"""The chip's roofs, with this case placed by its traffic through each memory level."""
+
+from itertools import cycle
+
+from matplotlib.figure import Figure
+
+from simgemm.integers import ceil_div
+from simgemm.result import Result
+from simgemm.views import style
+from simgemm.views.plots import parts
+from simgemm.views.selection import Selection
+from simgemm.views.text import number_text
+
+
+def draw(result: Result, selection: Selection) -> Figure:
+    arch, problem = result.resolved.arch, result.resolved.problem
+    peak = arch.peak_tflops(problem.dtype)
+    rates_tb_per_s = {
+        name: level.rate_bytes_per_cycle(arch.clock_mhz)
+        * ceil_div(arch.cores, level.shared_by_cores or arch.cores)
+        * arch.clock_mhz
+        / 1e6
+        for name, level in reversed(arch.memory.items())
+    }
+    moved = result.bytes_moved
+    intensities = {name: problem.flops / moved[name] for name in rates_tb_per_s if moved.get(name)}
+    best = problem.flops / problem.least_bytes
+    landmarks = [best, *intensities.values(), *(peak / rate for rate in rates_tb_per_s.values())]
+    left, right = min(landmarks) / 8, max(landmarks) * 8
+
+    with style.styled_figure(parts.WIDTH_INCHES, 5.5) as figure:
+        axes = figure.subplots()
+        axes.set(xscale="log", yscale="log", xlim=(left, right))
+        ridge = peak / max(rates_tb_per_s.values())
+        peak_label = f"peak: {number_text(peak)} TFLOP/s"
+        axes.plot((ridge, right), (peak, peak), color=style.INK, linewidth=2, label=peak_label)
+        looks = zip(cycle(style.PALETTE), cycle("os^Dv"), cycle(("-", "--", "-.")))
+        for (name, rate), (colour, marker, dashes) in zip(rates_tb_per_s.items(), looks, strict=False):
+            label = f"{name}: {number_text(rate * 1e3)} GB/s"
+            axes.plot((left, peak / rate), (left * rate, peak), dashes, color=colour, label=label)
+            if intensity := intensities.get(name):
+                label = f"this case at {name}: {number_text(intensity, 3)} FLOP/B"
+                look = {"markersize": 9, "markeredgewidth": 2, "fillstyle": "none", "zorder": 3}
+                axes.plot(intensity, result.tflops, marker, color=colour, label=label, **look)
+        label = f"each byte moved once: {number_text(best, 3)} FLOP/B"
+        axes.axvline(best, color=style.GREY, linestyle=":", label=label)
+        axes.set_ylim(min(result.tflops / 3, left * min(rates_tb_per_s.values()), peak / 30), peak * 2)
+        axes.set(xlabel="arithmetic intensity (FLOP/B)", ylabel="speed (TFLOP/s)")
+        axes.grid()
+        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), labelspacing=0.9)
+        parts.heading(figure, result, result.bound)
+    return figure

@@ -1,0 +1,108 @@
+"""The output matrix cut into tiles: which core computes each one, and when."""
+
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from simgemm.analysis.stalls import of_kind
+from simgemm.errors import SimgemmError
+from simgemm.numerics.formats import Array
+from simgemm.program import Items, Phase
+from simgemm.result import Result
+from simgemm.trace import Trace
+from simgemm.views import style
+from simgemm.views.plots import parts
+from simgemm.views.selection import Selection
+
+MAX_TILES = 20_000
+_MOST_VECTOR_TILES = 1000
+_MOST_LABELS_ACROSS = 24
+
+
+class _Placed(NamedTuple):
+    items: Items
+    core: Array
+    when: Array
+    when_label: str
+    note: str = ""
+
+
+def draw(result: Result, selection: Selection) -> Figure:
+    trace, problem = result.trace, result.resolved.problem
+    multiplies = of_kind(trace, "mma")[trace.template]
+    number = int(trace.tiles.phase[trace.tile[multiplies.argmax()]])
+    phase = trace.program.phases[number]
+    placed = _planned(phase) if trace.folded else _simulated(trace, number, selection)
+    items = placed.items
+    shown = (items.batch == 0) & (items.k0 == 0)
+    notes = ["Which core computes each tile of D, and when.", placed.note]
+    if not shown.all():
+        notes.append("Only the first batch and the first part of k are shown.")
+    if selection.cores:
+        shown &= np.isin(placed.core, selection.cores if trace.folded else selection.cores_or_all(trace))
+    if not shown.any():
+        raise SimgemmError("No tile of the first batch lies in the chosen window and cores.")
+    if shown.sum() > MAX_TILES:
+        shown &= np.cumsum(shown) <= MAX_TILES
+        notes.append(f"Only the first {MAX_TILES:,} tiles are shown.")
+    items, core, when = items.take(shown), placed.core[shown], placed.when[shown]
+
+    height = 1.9 + 4.2 * min(max(problem.m / problem.n, 0.4), 1.2)
+    with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
+        left, right = figure.subplots(1, 2, sharey=True)
+        for axes in (left, right):
+            axes.set(xlim=(0, problem.n), ylim=(problem.m, 0), xlabel="n (columns of D)")
+            axes.ticklabel_format(style="plain")
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 4, 5, 10], integer=True))
+        left.set_ylabel("m (rows of D)")
+        _paint(figure, left, items, core, "core", "cividis")
+        _paint(figure, right, items, when, placed.when_label, style.COLOUR_MAP)
+        parts.heading(figure, result, " ".join(filter(None, notes)))
+    return figure
+
+
+def _simulated(trace: Trace, phase: int, selection: Selection) -> _Placed:
+    tiles, (since, until) = trace.tiles, selection.window(trace)
+    # A tile's loads may run far ahead, so its first multiplication marks its start.
+    multiplies = of_kind(trace, "mma")[trace.template]
+    starts, ends = np.full(len(tiles.core), np.inf), np.zeros(len(tiles.core))
+    np.minimum.at(starts, trace.tile[multiplies], trace.start[multiplies])
+    np.maximum.at(ends, trace.tile, trace.end)
+    kept = (tiles.phase == phase) & (starts < until) & (ends > since)
+    when_us = starts[kept] / trace.program.arch.clock_mhz
+    return _Placed(tiles.items.take(kept), tiles.core[kept], when_us, "first multiplication (\u00b5s)")
+
+
+def _planned(phase: Phase) -> _Placed:
+    """A folded trace lacks most tiles, so they come from the kernel's order."""
+    schedule = phase.schedule(np.arange(min(phase.waves, MAX_TILES // phase.lanes + 2)))
+    wave, lane = np.nonzero(schedule.real)
+    items = Items(*(column[wave, lane] for column in schedule))
+    return _Placed(items, lane % phase.cores, wave, "wave", "This is the plan, if all cores keep step.")
+
+
+def _paint(figure: Figure, axes: Axes, items: Items, values: Array, label: str, colour_map: str) -> None:
+    is_whole, is_few = values.dtype.kind == "i", len(values) <= _MOST_VECTOR_TILES
+    tiles = parts.rectangles(
+        *(items.n0, items.n0 + items.n, items.m0, items.m0 + items.m),
+        array=values,
+        cmap=colour_map,
+        edgecolors="white",
+        linewidths=0.5 if is_few else 0,
+        antialiaseds=is_few,
+        rasterized=not is_few,
+    )
+    tiles.set_clim(0, max(values.max(), 1) if is_whole else values.max() or 1)
+    axes.add_collection(tiles, autolim=False)
+    figure.colorbar(tiles, label=label, ticks=MaxNLocator(6, integer=is_whole), pad=0.02, aspect=30)
+    width, height = axes.get_xlim()[1], axes.get_ylim()[0]
+    for at, value in enumerate(values.tolist() if is_few else ()):
+        text = str(value) if is_whole else f"{value:.3g}" if value < 1000 else f"{value:.0f}"
+        fits = items.n[at] / width * 2 * _MOST_LABELS_ACROSS > len(text) + 0.7
+        if fits and items.m[at] / height * figure.get_figheight() > 0.19:
+            centre = items.n0[at] + items.n[at] / 2, items.m0[at] + items.m[at] / 2
+            ink = parts.ink_on(tiles.cmap(tiles.norm(value)))
+            axes.text(*centre, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)

@@ -1,0 +1,206 @@
+"""The occupancy plot: a lane for each pipe, ops coloured by slot, and each wait with its cause."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from simgemm.errors import SimgemmError
+from simgemm.result import Result
+from simgemm.views import style
+from simgemm.views.captions import case_title, core_title, op_subject, speed_text
+from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans
+from simgemm.views.plots import parts
+from simgemm.views.plots.panels import lane_panels
+from simgemm.views.selection import Selection, Window, close_up, most_ops
+
+MAX_CORES = 16
+MAX_RESULTS = 16
+_MOST_OPS_DRAWN = 200
+_CLOSE_UP_OPS = 40
+_LANE_INCHES = 0.46
+_LABEL_COLUMNS = 145
+"""How many characters of a label would span the axes."""
+_FOREIGN = {"facecolor": "#A8A8A8", "linewidth": 0}
+
+
+def draw(result: Result, selection: Selection) -> Figure:
+    painter, window = _Painter(result, selection), selection.window(result.trace)
+    detail = close_up(painter.spans, window, _CLOSE_UP_OPS) if painter.is_crowded(window) else None
+    height = 1.3 + (len(painter.names) * _LANE_INCHES + 0.6) * (2 if detail else 1)
+    with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
+        axes = lane_panels(
+            figure, painter.names, painter.clock_mhz, window, detail, painter.shares, painter.each_op
+        )
+        painter.busy_labels(axes)
+        parts.heading(figure, result, result.bound)
+        parts.legend(figure, _legend([painter]))
+    return figure
+
+
+def draw_several(results: Sequence[Result], labels: Sequence[str] | None, selection: Selection) -> Figure:
+    """One timeline above another, on the same axis."""
+    if len(results) > MAX_RESULTS:
+        raise SimgemmError(f"One plot has room for {MAX_RESULTS} timelines, not {len(results)}.")
+    painters = [_Painter(result, selection) for result in results]
+    window_us = np.array(selection.window(*(result.trace for result in results))) / painters[0].clock_mhz
+    heights = [len(painter.names) * _LANE_INCHES + 0.4 for painter in painters]
+    with style.styled_figure(parts.WIDTH_INCHES, 1.3 + sum(heights)) as figure:
+        panels = figure.subplots(len(results), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+        for axes, painter, result, label in zip(
+            panels, painters, results, labels or _differences(results), strict=True
+        ):
+            since, until = window_us * painter.clock_mhz
+            crowded = painter.is_crowded((since, until))
+            (painter.shares if crowded else painter.each_op)(axes, (since, until))
+            parts.lane_axis(axes, painter.names)
+            parts.time_axis(axes, *window_us, labelled=axes is panels[-1])
+            painter.busy_labels(axes)
+            axes.axvline(result.time_us, color=style.INK, linewidth=0.8, linestyle="--")
+            note = " (heights are shares of the time)" if crowded else ""
+            axes.set_title(f"{label}: {speed_text(result)}{note}", fontsize=9, wrap=True)
+        titles = {case_title(result) for result in results}
+        folded = any(result.folded for result in results)
+        parts.title(figure, titles.pop() if len(titles) == 1 else "Timelines on one axis", folded=folded)
+        parts.legend(figure, _legend(painters))
+    return figure
+
+
+def _differences(results: Sequence[Result]) -> list[str]:
+    """For each result, the values in which the cases differ."""
+    cases = [result.case for result in results]
+    shared = [name for name in cases[0] if all(name in case for case in cases)]
+    names = [name for name in (*shared, "set") if any(case.get(name) != cases[0].get(name) for case in cases)]
+    return [
+        ", ".join(f"{name}={case[name]}" for name in dict.fromkeys(names) if name in case) or f"case {number}"
+        for number, case in enumerate(cases, 1)
+    ]
+
+
+class _Painter:
+    """Draws one result's lanes, and remembers what the legend must explain."""
+
+    def __init__(self, result: Result, selection: Selection) -> None:
+        trace = self.trace = result.trace
+        self.lanes, self.clock_mhz = Lanes(trace), result.resolved.arch.clock_mhz
+        self.cores = selection.cores_or_last(trace, MAX_CORES)
+        self.places = [(core, pipe) for core in self.cores for pipe in self.lanes.pipes]
+        self.spans = [self.lanes.spans(*place) for place in self.places]
+        self.names = [
+            (f"core {core}  " if len(self.cores) > 1 else "")
+            + trace.pipe_names[pipe]
+            + (" (shared)" if self.lanes.sharers(pipe) > 1 else "")
+            for core, pipe in self.places
+        ]
+        self._busy = [result.pipes[trace.pipe_names[pipe]].busy for _, pipe in self.places]
+        self.slots: set[int] = set()
+        self.states: set[int] = set()
+        self.has_latency = self.has_foreign = False
+
+    def is_crowded(self, window: Window) -> bool:
+        return most_ops(self.spans, window) > _MOST_OPS_DRAWN
+
+    def busy_labels(self, axes: Axes) -> None:
+        if len(self.cores) == 1:
+            right = axes.secondary_yaxis("right")
+            right.set_yticks(range(len(self._busy)), [f"{busy:.0%}" for busy in self._busy])
+            right.set_ylabel("busy, mean of all cores", color=style.GREY, fontsize=8)
+            right.tick_params(length=0)
+            right.spines[:].set_visible(False)
+
+    def shares(self, axes: Axes, window: Window) -> None:
+        # Intervals that hold several ops each show a steady pace as steady.
+        edges = np.linspace(*window, min(parts.BINS, most_ops(self.spans, window) // 8) + 1)
+        for height, spans in enumerate(self.spans):
+            shares = spans.shares(edges, len(STATE_NAMES))
+            parts.stack(axes, edges / self.clock_mhz, shares, parts.STATE_LOOKS, height + 0.4, height - 0.4)
+            self.states.update(np.flatnonzero(shares.any(axis=1)).tolist())
+        self._name_cores(axes)
+
+    def each_op(self, axes: Axes, window: Window) -> None:
+        column_cycles = (window[1] - window[0]) / _LABEL_COLUMNS
+        for height, ((core, _), spans) in enumerate(zip(self.places, self.spans, strict=True)):
+            spans = spans.within(*window)
+            self._waits(axes, spans.take(spans.state != WORKING), height, column_cycles)
+            self._work(axes, spans.take(spans.state == WORKING), height, core, column_cycles)
+        self._name_cores(axes)
+
+    def _name_cores(self, axes: Axes) -> None:
+        if len(self.cores) == 1:
+            axes.set_ylabel(core_title(self.trace, self.cores[0]), color=style.GREY)
+        for number in range(1, len(self.cores)):
+            axes.axhline(number * len(self.lanes.pipes) - 0.5, color=style.GREY, linewidth=0.6)
+
+    def _waits(self, axes: Axes, waits: Spans, height: int, column_cycles: float) -> None:
+        for state in np.unique(waits.state).tolist():
+            own = waits.take(waits.state == state)
+            times = own.since / self.clock_mhz, own.until / self.clock_mhz
+            axes.add_collection(
+                parts.rectangles(*times, height - 0.2, height + 0.2, **parts.STATE_LOOKS[state])
+            )
+            self.states.add(state)
+        for since, until, state, row in zip(*waits, strict=True):
+            name = self.trace.reason_name(self.trace.reason[row])
+            if state in SEMAPHORE_STATES and until - since > (len(name) + 3) * column_cycles:
+                backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+                self._label(axes, (since + until) / 2, height, name, bbox=backing)
+
+    def _work(self, axes: Axes, work: Spans, height: int, core: int, column_cycles: float) -> None:
+        trace, clock_mhz = self.trace, self.clock_mhz
+        own, slots = trace.core[work.row] == core, self.lanes.slot[work.row]
+        colours = [
+            style.SLOT_COLOURS[slot % len(style.SLOT_COLOURS)] if is_own else _FOREIGN["facecolor"]
+            for slot, is_own in zip(slots, own, strict=True)
+        ]
+        # A white edge parts neighbours, but would swallow a narrow op.
+        wide = work.until - work.since > 0.35 * column_cycles
+        edges = ["white" if is_wide else colour for is_wide, colour in zip(wide, colours, strict=True)]
+        times = work.since / clock_mhz, work.until / clock_mhz
+        look = {"facecolors": colours, "edgecolors": edges, "linewidths": 0.4}
+        axes.add_collection(parts.rectangles(*times, height - 0.32, height + 0.32, **look))
+        late = trace.end[work.row] - work.until > 0.5 * column_cycles
+        axes.hlines(
+            np.full(late.sum(), height + 0.39),
+            times[1][late],
+            trace.end[work.row[late]] / clock_mhz,
+            color=style.INK,
+            linewidth=0.8,
+        )
+        self.slots.update(slots[own].tolist())
+        self.has_latency |= bool(late.any())
+        self.has_foreign |= not own.all()
+        for since, until, _, row, colour in zip(*work, colours, strict=True):
+            room = (until - since) / column_cycles - 0.6
+            if label := next((text for text in self._op_labels(row) if len(text) <= room), ""):
+                self._label(axes, (since + until) / 2, height, label, color=parts.ink_on(colour))
+
+    def _op_labels(self, row: int) -> list[str]:
+        """Longest first."""
+        op = self.trace.op(row)
+        name, axes = op_subject(op)
+        name = name if op.kind in ("load", "move", "store") else op.label
+        depth = f"k={self.trace.origin(row)[2]}"
+        return [f"{name} {depth}", depth if op.kind == "mma" else name] if "k" in axes else [name]
+
+    def _label(self, axes: Axes, cycles: float, height: int, text: str, **look: Any) -> None:
+        label = axes.text(cycles / self.clock_mhz, height, text, ha="center", va="center", fontsize=7, **look)
+        label.set_in_layout(False)
+
+
+def _legend(painters: list[_Painter]) -> dict[str, parts.Look | Artist]:
+    entries: dict[str, parts.Look | Artist] = {}
+    slots = sorted(set().union(*(painter.slots for painter in painters)))
+    for number, colour in enumerate(style.SLOT_COLOURS):
+        if own := [str(slot) for slot in slots if slot % len(style.SLOT_COLOURS) == number]:
+            entries[f"slot {', '.join(own[:2])}{', ...' if own[2:] else ''}"] = {"facecolor": colour}
+    if any(painter.has_foreign for painter in painters):
+        entries["another core's op"] = _FOREIGN
+    if any(painter.has_latency for painter in painters):
+        entries["latency"] = Line2D([], [], color=style.INK, linewidth=0.8)
+    for state in sorted(set().union(*(painter.states for painter in painters))):
+        entries[STATE_NAMES[state]] = parts.STATE_LOOKS[state]
+    return entries

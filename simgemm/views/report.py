@@ -1,0 +1,167 @@
+"""What the report of a run says, apart from how it is laid out as text or as HTML."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from simgemm.case_names import TRIPLES
+from simgemm.problem import Problem
+from simgemm.program import Phase
+from simgemm.result import Result
+from simgemm.simulation import MAX_TRACE_OPS
+from simgemm.views.text import bytes_text, cell_text, counted, number_text
+
+_MOST_RACES = 5
+_EXTRAS = ("alpha", "beta", "has_bias", "split_k", *(f"scale_group_{axis}" for axis in "mnk"), "promote_k")
+
+
+class Share(float):
+    """A cell that is shown as a percentage with a bar."""
+
+
+class Section(NamedTuple):
+    title: str
+    rows: Sequence[Sequence[Any]]
+    header: Sequence[str] | None = None
+    note: str = ""
+
+
+def facts(result: Result) -> Iterator[tuple[str, str]]:
+    """The answers first, then what was run. An empty label continues the one above."""
+    arch, problem = result.resolved.arch, result.resolved.problem
+    yield "Time", f"{number_text(result.time_us)} us ({number_text(result.cycles)} cycles)"
+    peak = number_text(arch.peak_tflops(problem.dtype))
+    yield "Speed", f"{number_text(result.tflops)} TFLOP/s, {result.peak_share:.1%} of the peak of {peak}"
+    yield "Why", result.bound
+    yield "Data", _data(problem)
+    if tiling := _tiling(result):
+        yield "Tiling", tiling
+    if arch.changes:
+        yield "Changed", ", ".join(f"{key}={cell_text(value)}" for key, value in arch.changes.items())
+    phases = result.resolved.program.phases
+    for number, phase in enumerate(phases):
+        yield "" if number else "Work", (f"{phase.name}: " if len(phases) > 1 else "") + _work(phase)
+    yield "Ops", _ops(result)
+
+
+def sections(result: Result) -> Iterator[Section]:
+    breakdown, problem = result.breakdown, result.resolved.problem
+    periods = ", ".join(f"{name} {number_text(time, 3)} us" for name, time in breakdown.periods_us.items())
+    yield Section(
+        "Where the time goes",
+        [
+            (breakdown.labels[cause], f"{time_us:,.{_decimals(result.time_us)}f} us", Share(share))
+            for cause, time_us in breakdown.causes_us.items()
+            if (share := time_us / result.time_us) >= 5e-4
+        ],
+        note=f"In order: {periods}.",
+    )
+    pipes = result.resolved.arch.pipes
+    yield Section(
+        "Pipes busy (mean of the cores used)",
+        [(name, pipes[name].role, Share(use.busy)) for name, use in result.pipes.items()],
+    )
+    yield Section(
+        "Buffers (each core)",
+        [
+            (
+                name,
+                bytes_text(use.used_bytes),
+                f"of {bytes_text(use.capacity_bytes)}",
+                Share(use.used_bytes / use.capacity_bytes),
+            )
+            for name, use in result.buffers.items()
+        ],
+    )
+    levels = result.resolved.arch.memory
+    yield Section(
+        "Bytes moved (whole chip)",
+        [
+            (
+                f"{'through' if name in levels else 'into'} {name}",
+                bytes_text(size),
+                f"{size / result.time_us / 1e3:,.1f} GB/s",
+            )
+            for name, size in result.bytes_moved.items()
+        ],
+        note=f"Reading each input and writing D once takes {bytes_text(problem.least_bytes)}.",
+    )
+    for title, content in result.details.items():
+        yield _detail(title, content)
+
+
+def verdicts(result: Result) -> Iterator[tuple[str, str]]:
+    """How far to believe it all."""
+    trust = result.trust
+    yield "Trust", f"time: {trust.time}"
+    yield "", f"bits: {trust.bits}"
+    for number, race in enumerate(result.races[:_MOST_RACES]):
+        yield "" if number else "RACES", str(race)
+    if len(result.races) > _MOST_RACES:
+        yield "", f"And {len(result.races) - _MOST_RACES} more."
+    if result.verification is None:
+        yield "Verify", "not asked for"
+    elif result.verification.passed and result.races:
+        yield "Verify", f"FAILED because of the races, although the values {result.verification}"
+    else:
+        yield "Verify", str(result.verification)
+
+
+def _decimals(time_us: float) -> int:
+    return max(0, 4 - len(str(int(time_us))))
+
+
+def _data(problem: Problem) -> str:
+    parts = [
+        f"A {problem.dtype} {problem.layout_a}",
+        f"B {problem.dtype_b} {problem.layout_b}",
+        f"D {problem.out_dtype} {problem.layout_c}",
+        f"sums in {problem.acc_dtype}",
+        f"l2={problem.l2}",
+    ]
+    changed = [name for name in _EXTRAS if getattr(problem, name) != Problem.model_fields[name].default]
+    return ", ".join(parts + [f"{name}={cell_text(getattr(problem, name))}" for name in changed])
+
+
+def _tiling(result: Result) -> str:
+    params = result.resolved.kernel.params.model_dump()
+    triples = {
+        name: "x".join(str(params.pop(part)) for part in parts)
+        for name, parts in TRIPLES.items()
+        if all(params.get(part) for part in parts)
+    }
+    return ", ".join(
+        f"{name}={cell_text(value)}" for name, value in (triples | params).items() if value is not None
+    )
+
+
+def _work(phase: Phase) -> str:
+    cores = phase.program.arch.cores
+    place = counted(cores, "core") if phase.cores == cores else f"{phase.cores} of {cores} cores"
+    sharing = f", {phase.resident} blocks at a time on each," if phase.resident > 1 else ""
+    return f"{counted(phase.census.total(), 'tile')} on {place}{sharing} in {counted(phase.waves, 'wave')}"
+
+
+def _ops(result: Result) -> str:
+    if not result.folded:
+        return f"{result.ops:,}, all simulated"
+    is_large = result.ops > MAX_TRACE_OPS
+    why = f"that is past the limit of {MAX_TRACE_OPS:,}" if is_large else "an estimate was asked for"
+    return (
+        f"{result.ops:,}, folded because {why}: {len(result.trace):,} were simulated, with one core for each "
+        "class of alike cores and steady loops skipped ahead"
+    )
+
+
+def _detail(title: str, content: Any) -> Section:
+    """A kernel's own table: values by name, records in a list or by name, rows, or lines of text."""
+    title = title[:1].upper() + title[1:]
+    if isinstance(content, Mapping):
+        if not (content and all(isinstance(each, Mapping) for each in content.values())):
+            return Section(title, list(content.items()))
+        content = [{"": name, **record} for name, record in content.items()]
+    if not isinstance(content, list | tuple):
+        content = cell_text(content).splitlines()
+    if content and all(isinstance(each, Mapping) for each in content):
+        header = list(dict.fromkeys(name for record in content for name in record))
+        return Section(title, [[record.get(name) for name in header] for record in content], header)
+    return Section(title, [row if isinstance(row, list | tuple) else [row] for row in content])
