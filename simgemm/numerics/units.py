@@ -43,10 +43,6 @@ class Unit:
         known = ", ".join(sorted({source for source, _ in self.entries}))
         raise SimgemmError(f"The matrix unit {self.name} cannot multiply {dtype}. Accepted: {known}.")
 
-    def step(self, dtype: str) -> int:
-        """The products that it adds at once. A K tile of whole steps gives the bits of the plain order."""
-        return next((rule.step for (source, _), (rule, _) in self.entries.items() if source == dtype), 1)
-
     def trust_for(self, dtype: str, acc_dtype: str | None = None) -> str:
         for (source, held), entry in self.entries.items():
             if source == dtype and acc_dtype in (None, held):

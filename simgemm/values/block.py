@@ -42,6 +42,16 @@ class BlockValues:
             self._write(issued.writes, FUNCTIONS[op.function](self._program.problem, *reads))
         else:
             raise unknown("vector function", op.function, FUNCTIONS)
+        if issued.raced:
+            self._spoil(issued)
+
+    def _spoil(self, issued: Issued) -> None:
+        """What a racing op gives is undefined, so it must not come out right by the luck of this order."""
+        if target := issued.writes:
+            self._write(target, unwritten((), target.ring.format.carrier), target.ring.format)
+        else:
+            tensor, matrix, (rows, columns), _ = self._place(issued)
+            matrix.write(rows, columns, unwritten((), tensor.format.carrier))
 
     def _multiply(self, issued: Issued, target: Window) -> None:
         op = issued.op

@@ -10,7 +10,8 @@ from simgemm.numerics.rounding import to_storage
 from simgemm.numerics.rule import Rule
 from simgemm.numerics.threads import Advance, run_jobs, thread_count
 from simgemm.numerics.units import unit_named
-from simgemm.program import Items, Phase, Program, Tensor
+from simgemm.program import Items, Op, Phase, Program, Tensor
+from simgemm.program.index import evaluate
 from simgemm.program.ops import Script
 from simgemm.program.tile import Shape
 from simgemm.values.block import BlockValues
@@ -40,21 +41,28 @@ def check_memory(tensors: Iterable[Tensor], batch: int) -> None:
 
 
 def check_computable(program: Program) -> None:
-    """Refuse, before any work, values that are past a limit or that the matrix unit has no rule for."""
+    """Refuse, before any work, values that are past a limit or that the matrix unit cannot compute."""
     check_memory(program.tensors.values(), program.problem.batch)
     if program.op_count > MAX_VALUE_OPS:
         raise SimgemmError(
             f"The case has {program.op_count:,} ops; the limit for computing values is {MAX_VALUE_OPS:,}. "
             "Use larger tiles, or ask for its time alone."
         )
-    matrix_rule(program)
+    step = matrix_rule(program).step
+    for op, k in _multiplications(program):
+        ends_tile = evaluate(op.origin[2], [0] * len(op.loop_counts)) + op.size[2] >= k
+        if op.size[2] % step and not ends_tile and op.instruction is None:
+            raise SimgemmError(
+                f"The kernel multiplies {op.size[2]} of k at a time, but the pipe {op.pipe} of "
+                f"{program.arch.name} adds {program.problem.dtype} products in steps of {step}. "
+                f"Use a tile_k that is a multiple of {step}."
+            )
 
 
 def matrix_rule(program: Program) -> Rule:
     """The arithmetic of the pipe on which the program multiplies."""
     problem = program.problem
-    ops = (op for phase in program.phases for op in phase.script(next(iter(phase.census))).ops)
-    pipe = next((op.pipe for op in ops if op.kind == "mma"), None) or program.arch.matrix_pipe(problem.dtype)
+    pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(problem.dtype)
     return unit_named(program.arch.pipe(pipe).arithmetic).rule_for(problem.dtype, problem.acc_dtype)
 
 
@@ -77,6 +85,13 @@ def find_races(program: Program) -> list[Race]:
         for _, _, scripts in _blocks(phase, sorted({0, phase.blocks - 1}), _TILES_SEARCHED_FOR_RACES):
             races = BlockWalk(phase, scripts, lambda issued: None).run() | races
     return list(races.values())
+
+
+def _multiplications(program: Program) -> Iterator[tuple[Op, int]]:
+    """Each mma, with the k of its tile."""
+    for phase in program.phases:
+        for shape in phase.census:
+            yield from ((op, shape.k) for op in phase.script(shape).ops if op.kind == "mma")
 
 
 def _run_phase(phase: Phase, memory: GlobalMemory) -> dict[RaceKey, Race]:

@@ -41,6 +41,8 @@ class Issued(NamedTuple):
     counters: tuple[int, ...]
     reads: tuple[Window, ...]
     writes: Window | None
+    raced: bool = False
+    """Whether it conflicts with an earlier op that no wait orders it after."""
 
     def __str__(self) -> str:
         depth = evaluate(self.op.origin[2], self.counters)
@@ -163,17 +165,18 @@ class BlockWalk:
             stream.waits_done = 0
             stream.clock = _join(stream.clock, agent_clock)
             stream.clock[stream.key] = stream.issued - len(stream.queue)
-            for window in issued.reads:
-                self._access(stream, window, issued, False)
+            raced = [self._access(stream, window, issued, False) for window in issued.reads]
             if issued.writes:
-                self._access(stream, issued.writes, issued, True)
-            self._execute(issued)
+                raced.append(self._access(stream, issued.writes, issued, True))
+            self._execute(issued._replace(raced=True) if any(raced) else issued)
             stream.ended.append(stream.clock)
             for semaphore in issued.op.signal:
                 self._tokens_of(semaphore).append(stream.clock)
             self._moves += 1
 
-    def _access(self, stream: _Stream, window: Window, issued: Issued, writes: bool) -> None:
+    def _access(self, stream: _Stream, window: Window, issued: Issued, writes: bool) -> bool:
+        """Record an access, and say whether it races with an earlier one."""
+        raced = False
         ring, slot, rows, columns = window
         latest = self._accesses.setdefault((ring, slot), {})
         rivals = list(latest.items())
@@ -187,8 +190,10 @@ class BlockWalk:
                 race = Race(f"slot {slot} of {ring.name!r}", str(earlier), str(issued))
                 first, second = sorted((earlier.op.label, issued.op.label))
                 self._races.setdefault((ring, first, second), race)
+                raced = True
         place = (stream.key, writes, rows.start, rows.stop, columns.start, columns.stop)
         latest[place] = (stream.clock[stream.key], window, issued)
+        return raced
 
 
 def _issue(op: Op, tile: int, counters: tuple[int, ...], turned: dict[Ring, int]) -> Issued:
