@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from math import isfinite
 from pathlib import Path
@@ -24,6 +24,7 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """A column's name without its letter case, spaces, hyphens and underscores, none of which matter."""
     return re.sub(r"^#|[\s_-]", "", name).lower()
@@ -47,6 +48,11 @@ class Table:
 
     def position(self, name: str) -> int | None:
         return self._positions.get(name if name in self._positions else column_key(name))
+
+    def rename(self, name: str, new_name: str) -> None:
+        if (position := self.position(name)) is not None and new_name not in self:
+            self.columns[position] = new_name
+            del self._positions
 
     def require(self, *names: str) -> None:
         if missing := [name for name in names if name not in self]:
@@ -78,6 +84,10 @@ class Row:
     def where(self) -> str:
         return f"in {self.table.path}, line {self.line}"
 
+    def placed(self, message: str) -> str:
+        """A message about this row, with its file and line unless it has them."""
+        return message if self.where in message else f"{self.table.path}, line {self.line}: {message}"
+
     def as_dict(self) -> dict[str, str]:
         return dict(zip(self.table.columns, self.cells, strict=True))
 
@@ -95,7 +105,7 @@ class Row:
         if position is None:
             return ""
         text = self.cells[position]
-        if text.isdigit() or not text:
+        if text.isdigit() or not text or text[0].isalpha():
             return text
         plain = plain_number(text, lambda: table.decimal_mark(position), whole, table.delimiter == ",")
         if plain is None:

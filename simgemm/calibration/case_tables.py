@@ -2,13 +2,12 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from simgemm.arch import load_arch
 from simgemm.arch.schema import Arch, Level, Pipe
-from simgemm.case import Layer
+from simgemm.case import Layer, read_request
 from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, spellings, squeeze
 from simgemm.errors import SimgemmError, unknown
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
@@ -19,13 +18,12 @@ from simgemm.tables import Row, Table, cell_text, column_key, read_table
 NO_FLAGS = Layer({}, "on the command line")
 
 _ORDINARY_WORDS = frozenset({"time", "title", "file", "patch", "match", "march", "meta", "best", "state"})
-_MAY_BE_FRACTIONS = ("alpha", "beta")
 
 
 class CaseTable:
-    """`flags` hold for every row, in place of its cells."""
+    """`flags` hold for every row, in place of its cells. Near misses of `expected` are refused too."""
 
-    def __init__(self, table: Table, flags: Layer = NO_FLAGS) -> None:
+    def __init__(self, table: Table, flags: Layer = NO_FLAGS, expected: Iterable[str] = ()) -> None:
         self.table, self.flags = table, flags
         known = _known_names(flags)
         self.own_names = {
@@ -33,19 +31,23 @@ class CaseTable:
         }
         """The case value that each case column gives."""
         self.other_columns = [column for column in table.columns if column not in self.own_names]
+        absent = {column_key(name): name for name in expected if name not in table}
         for column in self.other_columns:
-            _refuse_near_miss(column, known, table.path)
+            _refuse_near_miss(column, {**known, **absent}, table.path)
         self.flag_values: dict[str, Any] = {}
         for key, value in flags.items():
             if not (name := _own_name(squeeze(key), key, known)):
                 raise unknown("name", key.replace("-", "_"), all_spellings().values(), flags.where)
             self.flag_values.update(expand(name, value, flags.where))
-        if "arch" in self.flag_values:
-            load_arch(self.flag_values["arch"], flags.where)
+        _check_flags(self.flag_values, flags)
 
     @classmethod
     def read(cls, path: Path, flags: Layer = NO_FLAGS) -> "CaseTable":
-        return cls(read_table(path, ["m", "n", "k", "time_us", *all_spellings()]), flags)
+        """A table that is to be written back with a `problem` column, so one of the user's own is renamed."""
+        table = read_table(path, header_names())
+        if "predicted_us" not in table and "run_key" not in table:
+            table.rename("problem", "input_problem")
+        return cls(table, flags)
 
     def require(self, *names: str) -> None:
         """Refuse a table that has no rows, or gives one of these values for none of them."""
@@ -61,7 +63,7 @@ class CaseTable:
         values = {
             column.lstrip("# "): value
             for column, name in self.own_names.items()
-            if (value := row.value(column, whole=not (name in _MAY_BE_FRACTIONS or set_key(name))))
+            if (value := row.value(column, whole=_is_whole(name)))
         }
         return Layer(values, row.where, folder=self.table.path.parent)
 
@@ -72,7 +74,7 @@ class CaseTable:
             name = self.own_names.get(column)
             has_decimal_commas = self.table.delimiter != "," and "," in cells[column]
             if name or has_decimal_commas or column_key(column) in numeric:
-                whole = bool(name) and not (name in _MAY_BE_FRACTIONS or set_key(str(name)))
+                whole = name is not None and _is_whole(name)
                 try:
                     plain = row.value(column, whole)
                 except SimgemmError:
@@ -100,6 +102,12 @@ class CaseTable:
         if add:
             cells.update(left)
 
+    def named_files(self) -> list[Path]:
+        """The arch and kernel files that the rows and flags name, which no output may replace."""
+        names = {row.text("arch") for row in self.table.rows}
+        own = [self.table.path.parent / name for name in names if name.lower().endswith(".toml")]
+        return [*own, *files_named_by(self.flags)]
+
     def notes(self) -> list[str]:
         """What a user should know about how the columns were read."""
         replaced = [
@@ -111,13 +119,21 @@ class CaseTable:
         return [f"{title}: {', '.join(columns)}." for title, columns in lists.items() if columns]
 
 
+def files_named_by(flags: Layer) -> list[Path]:
+    names = [str(flags.get(name)) for name in ("arch", "kernel")]
+    return [Path(name).expanduser() for name in names if name.lower().endswith((".toml", ".py"))]
+
+
+def header_names() -> list[str]:
+    return ["m", "n", "k", "time_us", *all_spellings()]
+
+
 def own_values(*layers: Layer) -> dict[str, Any]:
     """The layers' values by their own names, unchecked."""
     values: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            name = _own_name(squeeze(key), key, all_spellings()) or key
-            values.update(expand(name, value, layer.where))
+            values.update(expand(_shipped_name(key), value, layer.where))
     return values
 
 
@@ -128,6 +144,23 @@ def is_tiling(name: str) -> bool:
     )
 
 
+def _check_flags(values: Mapping[str, Any], flags: Layer) -> None:
+    """Refuse now, as far as it can be told without a row, what would be wrong with every row."""
+    sizes = Layer({"arch": "toy", "m": 1, "n": 1, "k": 1}, "a stand-in")
+    checked = {
+        name: value
+        for name, value in values.items()
+        if name == "arch"
+        or (set_key(name) and "arch" in values)
+        or (name in Problem.model_fields and ("dtype" in values or "dtype" not in name))
+    }
+    read_request(sizes, Layer({**checked, "kernel": "simple"}, flags.where))
+
+
+def _is_whole(name: str) -> bool:
+    return name not in ("alpha", "beta") and not name.startswith("set.")
+
+
 def _text(value: Any) -> str:
     if isinstance(value, Arch):
         return value.name
@@ -136,6 +169,11 @@ def _text(value: Any) -> str:
 
 def _own_name(squeezed: str, spelt: str, known: Mapping[str, str]) -> str | None:
     return f"set.{key}" if (key := set_key(spelt)) else known.get(squeezed)
+
+
+@lru_cache(maxsize=4096)
+def _shipped_name(key: str) -> str:
+    return _own_name(squeeze(key), key, all_spellings()) or key
 
 
 def _known_names(flags: Layer) -> Mapping[str, str]:
@@ -167,7 +205,7 @@ def _refuse_near_miss(column: str, known: Mapping[str, str], path: Path) -> None
             meant = f"set.{number}"
     if meant:
         raise SimgemmError(
-            f"The column {column!r} (in {path}) is not a case value. Did you mean {meant!r}? "
+            f"The column {column!r} (in {path}) is unknown. Did you mean {meant!r}? "
             f"To pass it through, rename it, say to 'my_{column}'."
         )
 

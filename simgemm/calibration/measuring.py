@@ -10,6 +10,7 @@ from math import isfinite
 from pathlib import Path
 
 from simgemm.calibration.case_tables import CaseTable, is_tiling, own_values
+from simgemm.calibration.measurements import FORMAT_VERSION
 from simgemm.calibration.runners import RunnerKind
 from simgemm.calibration.runners.row_case import RowCase, problem_case, whole_case
 from simgemm.calibration.runners.runner import Runner, Timing
@@ -17,8 +18,6 @@ from simgemm.errors import SimgemmError
 from simgemm.journal import Journal
 from simgemm.progress import progress
 from simgemm.tables import Row, column_key, read_table, write_table
-
-FORMAT_VERSION = 1
 
 _WRITTEN = (
     "time_us",
@@ -88,8 +87,7 @@ class Campaign:
         tally.measured = sum(key in self._done for key in self._keys) - tally.kept
         for row, key in zip(self._cases.table.rows, self._keys, strict=True):
             if key not in self._done:
-                problem = self._problems.get(key, _NOT_YET)
-                tally.problems.append(problem if row.where in problem else f"Line {row.line}: {problem}")
+                tally.problems.append(row.placed(self._problems.get(key, _NOT_YET)))
         if tally.measured or tally.kept or not (self._replaces and self._output.exists()):
             self._save()
         self._journal.remove()

@@ -33,10 +33,8 @@ MEASURE = ("measure", "cases.csv", "-o", "out.csv", "--runner", "command", "--re
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "gemm.py").write_text(PROGRAM)
-    return tmp_path
+def program(folder):
+    (folder / "gemm.py").write_text(PROGRAM)
 
 
 def rows_of(name="out.csv"):

@@ -69,7 +69,7 @@ def measure(
     cases = CaseTable.read(path, flags)
     cases.require("m", "n", "k", *(["arch"] if kind.tiling == "required" else []))
     output = output or path.with_name(f"{path.stem}-measured.csv")
-    files.check_outputs([output], [path])
+    files.check_outputs([output], [path, *cases.named_files()])
     options = {"command": command, "time_pattern": time_pattern, "time_unit": time_unit, "timeout": timeout}
     opened = open_runner(runner, repeats=repeats, device=device, **options)
     campaign = Campaign(cases, kind, opened, output, restart)

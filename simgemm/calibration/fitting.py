@@ -1,0 +1,218 @@
+"""Fits an arch's free constants to measurements."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simgemm.arch import load_arch, with_changes
+from simgemm.calibration import holding_out
+from simgemm.calibration.arch_writing import arch_text
+from simgemm.calibration.case_tables import own_values
+from simgemm.calibration.constants import Constant, free_constants
+from simgemm.calibration.estimates import Estimate, estimates_of
+from simgemm.calibration.figures import ScoredRow
+from simgemm.calibration.least_squares import solve
+from simgemm.calibration.lineage import lineage, name_of
+from simgemm.calibration.measurements import Measurement, Readings, read_measurements
+from simgemm.calibration.residuals import Family, Residuals, can_move
+from simgemm.calibration.validation import Validation, archs_of, nothing_to_use, score
+from simgemm.case import Layer
+from simgemm.case_names import set_key
+from simgemm.errors import SimgemmError
+from simgemm.files import check_outputs, replacing
+
+DEFAULT_MINUTES = 12.0
+
+_ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 12, 120, 360
+_WANTED_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    base: str | None = None
+    free: Sequence[str] = ()
+    fix: Sequence[str] = ()
+    hold_out: float = holding_out.HELD_OUT_SHARE
+    sample: int | None = None
+    minutes: float = DEFAULT_MINUTES
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.hold_out < 1:
+            raise SimgemmError(f"hold_out = {self.hold_out} must be a share from 0 to below 1, such as 0.25.")
+        for name, value in (("sample", self.sample), ("minutes", self.minutes)):
+            if value is not None and not value > 0:
+                raise SimgemmError(f"{name} = {value} must be greater than 0.")
+
+
+@dataclass(repr=False)
+class Calibration:
+    base: str
+    constants: dict[str, Estimate]
+    before: Validation
+    after: Validation
+    sample_rows: int
+    rounds: int
+
+    def __repr__(self) -> str:
+        from simgemm.calibration.reports import calibration_text
+
+        return calibration_text(self)
+
+    @property
+    def undetermined(self) -> list[str]:
+        return [key for key, estimate in self.constants.items() if not estimate.determined]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `calibrate --json` prints."""
+        return {
+            "base": self.base,
+            "constants": {key: asdict(estimate) for key, estimate in self.constants.items()},
+            "undetermined": self.undetermined,
+            "sample_rows": self.sample_rows,
+            "before": self.before.to_dict()["groups"],
+            **self.after.to_dict(),
+        }
+
+
+def calibrate(
+    *files: str | Path,
+    output: str | Path | None = None,
+    base: str | Path | None = None,
+    free: str | Sequence[str] = (),
+    fix: str | Sequence[str] = (),
+    hold_out: float = holding_out.HELD_OUT_SHARE,
+    sample: int | None = None,
+    minutes: float = DEFAULT_MINUTES,
+    jobs: int | None = None,
+    **values: Any,
+) -> Calibration:
+    """Fit an arch to the measurements in these files, and write it to `output`, a .toml file.
+
+    Case values given as keywords, such as `arch`, hold for every row.
+    """
+    free, fix = ([names] if isinstance(names, str) else names for names in (free, fix))
+    options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs)
+    flags = Layer(values, "a keyword", may_run_code=True)
+    return calibrate_files(list(map(Path, files)), flags, None if output is None else Path(output), options)
+
+
+def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, options: Options) -> Calibration:
+    deadline = time.monotonic() + 60 * options.minutes
+    if not paths:
+        raise SimgemmError("Name at least one CSV file of measurements to fit to.")
+    if output and output.suffix.lower() != ".toml":
+        raise SimgemmError(f"Cannot write the arch {output}: its name must end in .toml.")
+    readings = read_measurements(paths, flags)
+    archs = archs_of(readings)
+    if not readings.rows:
+        raise nothing_to_use(readings.problems, readings.notes)
+    base_name = _base_of(readings, options.base)
+    archs = {row.arch: archs[row.arch] for row in readings.rows}
+    check_outputs([output], [*paths, *(path for name in archs for path in lineage(name))])
+    family = Family(load_arch(base_name), archs)
+    settings = {key: value for name, value in own_values(flags).items() if (key := set_key(name))}
+    base = with_changes(load_arch(base_name), settings, f"set {flags.where}")
+    constants = free_constants(base, options.free, options.fix)
+    usable = _usable_rows(readings, options.hold_out)
+
+    seen = {name: holding_out.fitted_shapes(name, arch) for name, arch in archs.items()}
+    began = time.monotonic()
+    before = score(readings.rows, archs, seen, options.jobs, "Predicting before the fit")
+    scoring_seconds = time.monotonic() - began
+    candidates = {row.measured: row for row in before.scored if row.measured in usable}
+    if not candidates:
+        raise nothing_to_use(readings.problems + before.problems, readings.notes)
+    seconds = deadline - time.monotonic() - scoring_seconds
+    sample = _sample(candidates, constants, family, options, seconds / (scoring_seconds / len(readings.rows)))
+
+    model = Residuals(sample, family, constants, options.jobs)
+    start = np.array([constant.place_of(constant.start) for constant in constants])
+    solution = solve(model, model.snapped(start), seconds)
+    estimates = estimates_of(constants, solution)
+    if not any(estimate.moved for estimate in estimates.values()):
+        raise SimgemmError(
+            f"No free number affects these rows: {', '.join(estimates)}. Free others with --free."
+        )
+    if solution.ran_out_of_time:
+        readings.notes.append(
+            f"The fit had not settled after {options.minutes:g} minutes. Allow more with --minutes."
+        )
+
+    shapes = {row.measured.shape for row in sample}
+    fitted = family.changed({key: estimate.value for key, estimate in estimates.items() if estimate.moved})
+    after = score(
+        readings.rows, fitted, {name: seen[name] | shapes for name in seen}, options.jobs, "Scoring"
+    )
+    after.problems[:0], after.notes = readings.problems, readings.notes
+    # So that the two sets of figures are of the same groups.
+    before.scored = [
+        ScoredRow(
+            row.measured,
+            row.predicted,
+            row.fitted or (row.measured.shape in shapes and not row.measured.held_out),
+        )
+        for row in before.scored
+    ]
+    if output:
+        with replacing(output) as draft:
+            draft.write_text(
+                arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
+            )
+    return Calibration(base_name, estimates, before, after, len(sample), solution.rounds)
+
+
+def _base_of(readings: Readings, wanted: str | None) -> str:
+    """The arch to extend: the nearest one that all rows are on or extend. Other chips' rows are dropped."""
+    lines = {name: lineage(name) for name in dict.fromkeys(row.arch for row in readings.rows)}
+    if wanted is None:
+        first, *others = lines.values()
+        common = next((path for path in first if all(path in line for line in others)), None)
+        if common is None:
+            raise SimgemmError(
+                f"The rows are of unrelated chips: {', '.join(lines)}. Choose one with --base."
+            )
+        return name_of(common)
+    base = lineage(wanted)[0]
+    if not any(base in line for line in lines.values()):
+        raise SimgemmError(
+            f"No row is of {wanted} or a chip that extends it, only of {', '.join(lines)}. "
+            f"To take them all as rows of it, give --arch {wanted}."
+        )
+    if unrelated := [name for name, line in lines.items() if base not in line]:
+        readings.notes.append(f"Left out the rows of {', '.join(unrelated)}, which do not extend {wanted}.")
+        readings.rows = [row for row in readings.rows if row.arch not in unrelated]
+    return name_of(base)
+
+
+def _usable_rows(readings: Readings, share: float) -> set[Measurement]:
+    rows = [row for row in readings.rows if row.tiling_known]
+    if not rows:
+        rows = readings.rows
+        readings.notes.append(
+            "No row's tiling is known, so the constants also absorb how the real tilings differ from the "
+            "kernel's defaults. Do not read them as facts about the chip."
+        )
+    if not (usable := holding_out.may_be_fitted(rows, share)):
+        raise SimgemmError("Every row with a known tiling has held_out = true, so there is none to fit to.")
+    return set(usable)
+
+
+def _sample(
+    candidates: dict[Measurement, ScoredRow],
+    constants: Sequence[Constant],
+    family: Family,
+    options: Options,
+    affordable_estimates: float,
+) -> list[ScoredRow]:
+    """Fewer rows than usual only if the time would not last for a few rounds."""
+    usual = min(max(_ROWS_PER_CONSTANT * len(constants), _LEAST_SAMPLE), _MOST_SAMPLE)
+    rows = [candidates[row] for row in holding_out.stratified(list(candidates), options.sample or usual)]
+    if options.sample:
+        return rows
+    per_row = 6 + sum(can_move(constant, row, family) for row in rows for constant in constants) / len(rows)
+    return rows[: max(int(affordable_estimates / per_row / _WANTED_ROUNDS), 2 * len(constants))]

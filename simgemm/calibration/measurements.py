@@ -1,0 +1,171 @@
+"""Measured rows, from simgemm's own files or a vendor's profiler."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simgemm import files
+from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, own_values
+from simgemm.calibration.readers import read_any
+from simgemm.case import Layer
+from simgemm.errors import SimgemmError, unknown
+from simgemm.tables import Row, column_key
+
+FORMAT_VERSION = 1
+TIME_KINDS = ("task", "max_core", "mean_core")
+
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BUSY = "busy."
+_MAX_SHARE = 1.05
+_OWN_COLUMNS = ("time_us", "time_kind", "held_out", "tiling_known")
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    path: Path
+    line: int
+    arch: str
+    """A shipped name, or a path from the working folder."""
+    layers: tuple[Layer, ...]
+    """The other case values: the row's, then the flags."""
+    shape: str
+    """Such as 256x512x1024. Rows are kept out of a fit by it."""
+    time_us: float | None
+    time_kind: str
+    busy: Mapping[str, float]
+    held_out: bool | None
+    tiling_known: bool
+    remarks: Mapping[str, str]
+    """The cells that are not case values."""
+
+    @property
+    def where(self) -> str:
+        return f"in {self.path}, line {self.line}"
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return own_values(*self.layers)
+
+
+@dataclass
+class Readings:
+    rows: list[Measurement] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Rows that are wrong."""
+    notes: list[str] = field(default_factory=list)
+
+
+def shipped_files() -> list[Path]:
+    """The project's own measurements. Tables beside them that hold no times or shares are left out."""
+    return [
+        path
+        for path in sorted((files.DATA / "measurements").rglob("*.csv"))
+        if {"m", "format_version"} <= set(_header_of(path))
+    ]
+
+
+def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Readings:
+    readings = Readings()
+    for path in paths:
+        table, notes = read_any(path, flags)
+        cases = CaseTable(table, flags, _OWN_COLUMNS)
+        _refuse_simulated(cases)
+        cases.require("arch", "m", "n", "k")
+        unmeasured = 0
+        for row in table.rows:
+            if (
+                row.text("format_version")
+                and not row.fault
+                and row.integer("format_version") != FORMAT_VERSION
+            ):
+                raise SimgemmError(
+                    f"format_version = {row.text('format_version')} ({row.where}); "
+                    f"this simgemm reads {FORMAT_VERSION}."
+                )
+            try:
+                measurement = _measurement(cases, row)
+            except SimgemmError as error:
+                readings.problems.append(str(error))
+                continue
+            if measurement:
+                readings.rows.append(measurement)
+            else:
+                unmeasured += 1
+        notes += [f"left out {unmeasured} of its rows, which have no time."] if unmeasured else []
+        readings.notes += [f"{path.name}: {note}" for note in notes]
+    return readings
+
+
+def _header_of(path: Path) -> list[str]:
+    with path.open(encoding="utf-8") as file:
+        return file.readline().strip().split(",")
+
+
+def _refuse_simulated(cases: CaseTable) -> None:
+    table = cases.table
+    if "time_us" not in table and "predicted_us" in table:
+        raise SimgemmError(
+            f"{table.path} has simulated times (predicted_us) and no measured ones (time_us). "
+            "A model cannot be fitted to itself, or checked against itself."
+        )
+    if not any(column_key(column).startswith(_BUSY) for column in table.columns):
+        table.require("time_us")
+    for row in table.rows:
+        if _TRUTHS.get(row.text("simulated").lower()) or row.text("source").lower() == "simulated":
+            raise SimgemmError(
+                f"The row {row.where} is marked as simulated. Only measured rows are accepted."
+            )
+
+
+def _measurement(cases: CaseTable, row: Row) -> Measurement | None:
+    time_us = row.number("time_us")
+    if time_us is not None and time_us <= 0:
+        raise SimgemmError(f"time_us = {time_us:g} ({row.where}) must be greater than 0.")
+    busy = {
+        column.partition(".")[2].strip(): _share(row, column)
+        for column in cases.other_columns
+        if column_key(column).startswith(_BUSY) and row.text(column)
+    }
+    if time_us is None and not busy:
+        return None
+    time_kind = row.text("time_kind").lower() or TIME_KINDS[0]
+    if time_kind not in TIME_KINDS:
+        raise unknown("time_kind", time_kind, TIME_KINDS, row.where)
+    layers = (cases.layer(row), cases.flags)
+    values = own_values(*layers)
+    for name in ("arch", "m", "n", "k"):
+        if name not in values:
+            raise SimgemmError(f"{name} is missing ({row.where}).")
+    arch = str(values["arch"])
+    if arch.lower().endswith(".toml") and "arch" not in cases.flag_values:
+        arch = str(row.table.path.parent / Path(arch).expanduser())
+    return Measurement(
+        path=row.table.path,
+        line=row.line,
+        arch=arch,
+        layers=layers,
+        shape="x".join(str(values[name]) for name in "mnk"),
+        time_us=time_us,
+        time_kind=time_kind,
+        busy=busy,
+        held_out=_truth(row, "held_out"),
+        tiling_known=_truth(row, "tiling_known") is not False,
+        remarks={column_key(column): row.text(column) for column in cases.other_columns},
+    )
+
+
+def _share(row: Row, column: str) -> float:
+    share = row.number(column) or 0
+    if not 0 <= share <= _MAX_SHARE:
+        raise SimgemmError(
+            f"{column} = {share:g} ({row.where}) must be a fraction from 0 to 1, such as 0.85."
+        )
+    return share
+
+
+def _truth(row: Row, column: str) -> bool | None:
+    text = row.value(column).lower()
+    if text and text not in _TRUTHS:
+        raise SimgemmError(f"{column} = {text!r} ({row.where}) must be true or false.")
+    return _TRUTHS.get(text)

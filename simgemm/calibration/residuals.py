@@ -1,0 +1,87 @@
+"""How far an arch with trial constants is from a sample of measured rows."""
+
+from collections.abc import Mapping, Sequence
+from math import log
+
+import numpy as np
+
+from simgemm.arch import Arch, with_changes
+from simgemm.calibration.constants import Constant
+from simgemm.calibration.figures import ScoredRow
+from simgemm.calibration.measurements import Measurement
+from simgemm.calibration.predictions import Prediction, predict_rows
+from simgemm.numerics.formats import Array
+from simgemm.progress import progress
+
+# A row usually has four shares, which then weigh as much together as its time.
+_SHARE_WEIGHT = 0.5
+
+
+class Family:
+    """The arch that is being fitted, and the rows' archs, which are it or extend it."""
+
+    def __init__(self, base: Arch, archs: Mapping[str, Arch]) -> None:
+        self.archs = archs
+        numbers = base.numbers()
+        self.inherited = {
+            name: {
+                key
+                for key, value in arch.numbers().items()
+                if value == numbers.get(key) and arch.provenance.get(key) == base.provenance.get(key)
+            }
+            for name, arch in archs.items()
+        }
+
+    def changed(self, values: Mapping[str, float]) -> dict[str, Arch]:
+        """The values become the chips' own, so that a row's `set` is still all that counts as changed."""
+        return {
+            name: with_changes(
+                arch, {key: value for key, value in values.items() if key in self.inherited[name]}
+            ).model_copy(update={"changes": {}})
+            for name, arch in self.archs.items()
+        }
+
+
+class Residuals:
+    """The logarithm of each row's predicted over its measured time, and the errors of its pipe shares."""
+
+    def __init__(
+        self, sample: Sequence[ScoredRow], family: Family, constants: Sequence[Constant], jobs: int | None
+    ) -> None:
+        self.rows = [row.measured for row in sample]
+        self.family, self.constants, self.jobs = family, constants, jobs
+        self.row_of = np.repeat(
+            np.arange(len(sample)), [len(_errors(row.measured, row.predicted)) for row in sample]
+        )
+        self.reach = np.array([[can_move(constant, row, family) for constant in constants] for row in sample])
+
+    def values_at(self, places: Array) -> dict[str, float]:
+        return {
+            constant.key: constant.value_at(place)
+            for constant, place in zip(self.constants, places, strict=True)
+        }
+
+    def snapped(self, places: Array) -> Array:
+        values = self.values_at(np.clip(places, 0, 1))
+        return np.array([constant.place_of(values[constant.key]) for constant in self.constants])
+
+    def residuals(self, trials: Sequence[tuple[Array, Array]], label: str) -> list[Array]:
+        archs = [self.family.changed(self.values_at(places)) for places, _ in trials]
+        pairs = [(trial, at) for trial, (_, rows) in enumerate(trials) for at in np.flatnonzero(rows)]
+        tasks = [(self.rows[at], archs[trial][self.rows[at].arch]) for trial, at in pairs]
+        with progress(label, len(tasks)) as advance:
+            outcomes = predict_rows(tasks, self.jobs, advance)
+        found = [np.full(len(self.row_of), np.nan) for _ in trials]
+        for (trial, at), outcome in zip(pairs, outcomes, strict=True):
+            if not isinstance(outcome, str):
+                found[trial][self.row_of == at] = _errors(self.rows[at], outcome)
+        return found
+
+
+def can_move(constant: Constant, row: ScoredRow, family: Family) -> bool:
+    return constant.key in family.inherited[row.measured.arch] and constant.can_affect(row.predicted)
+
+
+def _errors(row: Measurement, prediction: Prediction) -> list[float]:
+    shares = [_SHARE_WEIGHT * (prediction.busy[pipe] - share) for pipe, share in row.busy.items()]
+    return shares if row.time_us is None else [log(prediction.time_us / row.time_us), *shares]

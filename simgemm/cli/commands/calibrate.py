@@ -1,0 +1,61 @@
+"""simgemm calibrate"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
+
+
+def register(app: typer.Typer) -> None:
+    usage = "MEASURED.csv ... [OPTIONS]"
+    app.command(context_settings=TAKES_CASE_FLAGS, epilog=TABLE_HELP, options_metavar=usage)(calibrate)
+
+
+def calibrate(
+    context: typer.Context,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The arch file to write, such as my-chip.toml.")
+    ],
+    base: Annotated[
+        str | None,
+        typer.Option(help="The arch to extend, if the rows are of several. Other chips' are left out."),
+    ] = None,
+    free: Annotated[
+        list[str] | None,
+        typer.Option(help="Fit only these: KEY, a pattern with *, or KEY=LOW:HIGH. May repeat."),
+    ] = None,
+    fix: Annotated[
+        list[str] | None, typer.Option(help="Leave these alone: KEY or a pattern. May repeat.")
+    ] = None,
+    hold_out: Annotated[
+        float | None, typer.Option(help="Share of the shapes to keep out of the fit. 0.25 by default.")
+    ] = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 360 by default.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="The time to take at most. 12 by default.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Fit an arch's free constants to measurements."""
+    from simgemm import files
+    from simgemm.calibration.fitting import Options, calibrate_files
+    from simgemm.views.style import check_figure_path, save_figure
+
+    paths, flags = files_and_flags(context.args)
+    check_figure_path(plot)
+    files.check_outputs([output, plot], paths)
+    hold_out = Options.hold_out if hold_out is None else hold_out
+    minutes = Options.minutes if minutes is None else minutes
+    options = Options(base, free or (), fix or (), hold_out, sample, minutes, jobs)
+    calibration = calibrate_files(paths, flags, output, options)
+    summary = f"{calibration}\n\nWrote {output}. Use it with --arch {output}."
+    print(json.dumps(calibration.to_dict(), indent=2) if as_json else summary)
+    if plot:
+        save_figure(calibration.after.plot(), plot)
+    exit_if_rows_failed(calibration.after.problems)

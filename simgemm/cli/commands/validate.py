@@ -1,0 +1,58 @@
+"""simgemm validate"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
+
+_HELP = f"{TABLE_HELP} With no file, --arch and --kernel choose among the shipped measurements."
+
+
+def register(app: typer.Typer) -> None:
+    usage = "[MEASURED.csv ...] [OPTIONS]"
+    app.command(context_settings=TAKES_CASE_FLAGS, epilog=_HELP, options_metavar=usage)(validate)
+
+
+def validate(
+    context: typer.Context,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write each row's prediction and error as CSV.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
+    ] = None,
+    by: Annotated[list[str] | None, typer.Option(help="Also group the rows by this value or column.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Use only this many rows, always the same.")
+    ] = None,
+    default_tiling: Annotated[
+        bool, typer.Option("--default-tiling", help="Ignore the rows' tilings, as if they were unknown.")
+    ] = False,
+    worst: Annotated[int, typer.Option(min=0, help="How many of the worst rows to list.")] = 5,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
+    jobs: Jobs = None,
+) -> None:
+    """Report the model's error on measurements."""
+    from simgemm import files
+    from simgemm.calibration.case_tables import files_named_by
+    from simgemm.calibration.measurements import FORMAT_VERSION, shipped_files
+    from simgemm.calibration.reports import validation_text
+    from simgemm.calibration.validation import validate_files
+    from simgemm.tables import write_table
+    from simgemm.views.style import check_figure_path, save_figure
+
+    paths, flags = files_and_flags(context.args)
+    check_figure_path(plot)
+    files.check_outputs([output, plot], [*(paths or shipped_files()), *files_named_by(flags)])
+    validation = validate_files(paths, flags, by or (), sample, default_tiling, jobs)
+    print(json.dumps(validation.to_dict(worst), indent=2) if as_json else validation_text(validation, worst))
+    if output:
+        rows = [row | {"format_version": FORMAT_VERSION} for row in validation.rows]
+        write_table(output, list(dict.fromkeys(name for row in rows for name in row)), rows)
+    if plot:
+        save_figure(validation.plot(), plot)
+    exit_if_rows_failed(validation.problems)
