@@ -6,6 +6,7 @@ from simgemm.program import Op
 from simgemm.program.ops import AXES, Tensor
 from simgemm.result import Result
 from simgemm.trace import Trace
+from simgemm.views.lanes import main_phase
 from simgemm.views.text import number_text
 
 FOLDED_NOTE = "Folded run: only some cores and ops were simulated, stretched to cover the time of the rest."
@@ -27,8 +28,15 @@ def speed_text(result: Result) -> str:
 
 
 def core_title(trace: Trace, core: int) -> str:
-    weight = np.max(trace.tiles.core_weight[trace.tiles.core == core], initial=1)
-    return f"core {core}" + (f" (stands for {weight:g})" if weight > 1 else "")
+    """In a folded run, with the number of cores that it stands for."""
+    tiles = trace.tiles
+    own = np.flatnonzero((tiles.core == core) & (tiles.core_weight > 1))
+    if not len(own):
+        return f"core {core}"
+    tile = own[np.argmax(tiles.phase[own] == main_phase(trace))]
+    phases = trace.program.phases
+    phase = f" in {phases[tiles.phase[tile]].name}" if len(phases) > 1 else ""
+    return f"core {core} (for {tiles.core_weight[tile]:g} cores{phase})"
 
 
 def op_subject(op: Op) -> tuple[str, str]:

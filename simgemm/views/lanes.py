@@ -17,7 +17,7 @@ STATE_NAMES = (
     "waits for its turn",
     "agent waits for earlier ops",
     "agent is issuing",
-    "launch or block start",
+    "launch, or block not started",
 )
 SEMAPHORE_STATES = (DATA, SLOT, TURN)
 _MEANINGS = {"data": DATA, "slot": SLOT, "turn": TURN}
@@ -50,6 +50,17 @@ class Spans(NamedTuple):
             spent = np.column_stack((total - (own.until - own.since), total)).ravel()
             shares[state] = np.diff(np.interp(edges, times, spent)) / np.diff(edges)
         return shares
+
+
+def phase_ends(trace: Trace) -> Array:
+    ends = np.zeros(len(trace.program.phases))
+    np.maximum.at(ends, trace.tiles.phase[trace.tile], trace.end)
+    return ends
+
+
+def main_phase(trace: Trace) -> int:
+    """The first phase that multiplies."""
+    return int(trace.tiles.phase[trace.tile[of_kind(trace, "mma")[trace.template].argmax()]])
 
 
 class Lanes:
@@ -104,9 +115,7 @@ class Lanes:
     @cached_property
     def _phase_starts(self) -> Array:
         trace = self.trace
-        phases = trace.program.phases
-        ends = np.zeros(len(phases) + 1)
-        np.maximum.at(ends, trace.tiles.phase[trace.tile] + 1, trace.end)
+        phases, ends = trace.program.phases, np.append(0, phase_ends(trace))
         launch_cycles = trace.launch_cycles + trace.program.arch.start_cycles
         return np.asarray(ends[:-1] + launch_cycles * np.array([phase.launches for phase in phases]))
 

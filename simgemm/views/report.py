@@ -73,6 +73,8 @@ def sections(result: Result) -> Iterator[Section]:
         ],
     )
     levels = result.resolved.arch.memory
+    is_short = result.bytes_moved[list(levels)[-1]] < 0.99 * problem.least_bytes
+    cached = "; some of that gets no further than a cache" if is_short else ""
     yield Section(
         "Bytes moved (whole chip)",
         [
@@ -83,7 +85,7 @@ def sections(result: Result) -> Iterator[Section]:
             )
             for name, size in result.bytes_moved.items()
         ],
-        note=f"Reading each input and writing D once takes {bytes_text(problem.least_bytes)}.",
+        note=f"Reading each input and writing D once takes {bytes_text(problem.least_bytes)}{cached}.",
     )
     for title, content in result.details.items():
         yield _detail(title, content)

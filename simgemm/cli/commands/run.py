@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +38,9 @@ def run(
     scale_b: Annotated[Path | None, _file("--scale-b", "The scales of B.")] = None,
     output: Annotated[Path | None, _file("--output", "Write the result D.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Try changes, and say which would help.")
+    ] = False,
     timeline: Annotated[bool, typer.Option("--timeline", help="Print the pipes over time as text.")] = False,
     plot: Annotated[
         list[Path] | None, _file("--plot", "Draw a .png, .svg or .pdf. May repeat.", "FILE")
@@ -84,6 +88,11 @@ def run(
 
     # Each extra is its key in the JSON, its value there, and its text.
     extras: list[tuple[str, Any, str]] = []
+    if explain:
+        from simgemm.explore.advice import advice_text, advise
+
+        advice = advise(result)
+        extras.append(("advice", [asdict(each) for each in advice], advice_text(advice)))
     if timeline:
         text = text_timeline(result, selection)
         extras.append(("timeline", text, text))

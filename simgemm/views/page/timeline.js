@@ -1,6 +1,7 @@
 // The lanes on a canvas. A frame costs one pass over the spans in view, and a few boxes for each pixel at most.
 
 const RULER_HEIGHT = 24;
+const LEAST_WIDTH = 280;
 const SHARE_PIXELS = 4;
 const OPS_PER_SHARE = 6;
 const LEAST_PIXELS_PER_OP = 2;
@@ -13,7 +14,7 @@ const STATE_LOOKS = [
   ["#d55e00", "M0 6L6 0M-1 1L1 -1M5 7L7 5"],
   ["#009e73", "M0 0L6 6M5 -1L7 1M-1 5L1 7"],
   ["#cc79a7", "M0 6L6 0M0 0L6 6"],
-  ["#6b6b6b", "M3 0V6"],
+  ["#a0a0a0", "M2.5 0V6"],
   ["#6b6b6b", "M2 3H4"],
   ["#e4e4e4"],
 ];
@@ -99,7 +100,7 @@ class Timeline {
     const height = Math.min(whole, Math.floor(innerHeight * 0.6));
     frame.style.height = `${height}px`;
     byId("spacer").style.height = `${whole - height}px`;
-    this.width = frame.clientWidth;
+    this.width = Math.max(frame.clientWidth, LEAST_WIDTH);
     const pen = sized(canvas, this.width, height);
     this.left = Math.min(Math.max(...this.lanes.map(({ name }) => pen.measureText(name).width)) + 14, 200);
     pen.translate(0, -frame.scrollTop);
@@ -164,7 +165,7 @@ class Timeline {
     if (state !== WORKING) {
       pen.fillStyle = this.fills[state];
       pen.fillRect(left, top + tall * 0.3, width, tall * 0.4);
-      const label = op >= 0 && this.run.semaphoreStates.includes(state) && fitting(` ${reasons[columns.reason[op]]} `);
+      const label = op >= 0 && this.run.semaphoreStates.includes(state) && fitting(` until ${reasons[columns.reason[op]]} `);
       if (label) {
         const backing = pen.measureText(label).width;
         pen.fillStyle = "white";

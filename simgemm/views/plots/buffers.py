@@ -33,7 +33,8 @@ def draw(result: Result, selection: Selection) -> Figure:
     names = [
         (f"core {core}  " if len(cores) > 1 else "")
         + (f"block {slot.place}  " if has_places else "")
-        + f"{slot.ring.buffer}: {slot.name}"
+        + ("" if slot.name.lower().startswith(slot.ring.buffer.lower()) else f"{slot.ring.buffer}: ")
+        + slot.name
         for core, slot in slots
     ]
     lanes = [slot.spans for _, slot in slots]

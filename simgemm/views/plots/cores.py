@@ -1,8 +1,8 @@
 """All cores at a glance: how busy each one's matrix pipe is over time, and where its tiles end."""
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.artist import Artist
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
@@ -10,19 +10,21 @@ from matplotlib.ticker import PercentFormatter
 from simgemm.result import Result
 from simgemm.views import style
 from simgemm.views.captions import core_title
-from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes
+from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes, main_phase
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection
 
 _MOST_LABELS = 32
 _MOST_TILE_MARKS = 60
+_NO_WORK = {"facecolor": "white", "edgecolor": "#C8C8C8", "hatch": "////", "linewidth": 0}
 
 
 def draw(result: Result, selection: Selection) -> Figure:
     trace, arch = result.trace, result.resolved.arch
     cores = selection.cores_or_all(trace)
-    if not (selection.cores or trace.folded):
-        cores = list(range(arch.cores))
+    multiplies = trace.tiles.phase == main_phase(trace)
+    if not selection.cores:
+        cores = np.unique(trace.tiles.core[multiplies]).tolist() if trace.folded else list(range(arch.cores))
     lanes, window = Lanes(trace), selection.window(trace)
     pipe = next(
         (each.op.pipe for each in trace.templates if each.op.kind == "mma"), trace.templates[0].op.pipe
@@ -36,28 +38,31 @@ def draw(result: Result, selection: Selection) -> Figure:
     for height, core in enumerate(cores):
         spans = lanes.spans(core, trace.pipe_names.index(pipe))
         spans = spans.take(trace.core[spans.row] == core)
-        ends = tile_ends[trace.tiles.core == core]
-        running = edges[:-1] < ends.max(initial=0)
+        own = trace.tiles.core == core
+        running, ends = edges[:-1] < tile_ends[own].max(initial=0), tile_ends[own & multiplies]
         busy[height, running] = spans.shares(edges, len(STATE_NAMES))[WORKING, running]
         marks += [(end / arch.clock_mhz, height) for end in ends if window[0] <= end <= window[1]]
 
     since_us, until_us = window[0] / arch.clock_mhz, window[1] / arch.clock_mhz
     with style.styled_figure(parts.WIDTH_INCHES, 2.6 + min(0.17 * len(cores), 5)) as figure:
         axes = figure.subplots()
+        axes.patch.set(**_NO_WORK)
         image = axes.imshow(
             busy,
-            colormaps[style.COLOUR_MAP].with_extremes(bad=style.FAINT),
+            LinearSegmentedColormap.from_list("busy", ["#FFF7DB", style.SKY, "#08407A"]),
             aspect="auto",
             interpolation="nearest",
             vmin=0,
             vmax=1,
             extent=(since_us, until_us, len(cores) - 0.5, -0.5),
         )
-        entries: dict[str, parts.Look | Artist] = {"no more work": {"facecolor": style.FAINT}}
+        entries: dict[str, parts.Look | Artist] = {"no work left": _NO_WORK}
         if marks and len(marks) <= _MOST_TILE_MARKS * len(cores):
             times, heights = np.array(marks).T
-            axes.vlines(times, heights - 0.5, heights + 0.5, color=style.RED, linewidth=1.2)
-            entries["a tile ends"] = Line2D([], [], color=style.RED, marker="|", markersize=10, linestyle="")
+            axes.vlines(times, heights - 0.5, heights + 0.5, color=style.ORANGE, linewidth=1.4, clip_on=False)
+            entries["a tile ends"] = Line2D(
+                [], [], color=style.ORANGE, marker="|", markersize=10, linestyle=""
+            )
         if len(cores) <= _MOST_LABELS:
             axes.hlines(np.arange(len(cores) - 1) + 0.5, since_us, until_us, color="white", linewidth=1)
         ticks = range(0, len(cores), -(-len(cores) // _MOST_LABELS))

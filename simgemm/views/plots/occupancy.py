@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from simgemm.result import Result
 from simgemm.views import style
-from simgemm.views.lanes import STATE_NAMES, Lanes
+from simgemm.views.lanes import STATE_NAMES, Lanes, phase_ends
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection, cores_text
 
@@ -17,8 +17,7 @@ def draw(result: Result, selection: Selection) -> Figure:
     # A folded run's cores stand for other numbers of cores in each phase.
     weights = np.zeros((trace.program.arch.cores, len(trace.program.phases)))
     weights[trace.tiles.core, trace.tiles.phase] = trace.tiles.core_weight
-    ends = np.zeros(len(trace.program.phases))
-    np.maximum.at(ends, trace.tiles.phase[trace.tile], trace.end)
+    ends = phase_ends(trace)
     phase = np.minimum(np.searchsorted(ends, (edges[:-1] + edges[1:]) / 2), len(ends) - 1)
     counts = weights[cores][:, phase] if trace.folded else np.ones((len(cores), len(phase)))
 
@@ -31,7 +30,7 @@ def draw(result: Result, selection: Selection) -> Figure:
                 shares += lanes.spans(core, pipe).shares(edges, len(STATE_NAMES)) * count
             shares /= np.maximum(counts.sum(axis=0), 1)
             parts.stack(axes, edges / clock_mhz, shares, parts.STATE_LOOKS, 0, 1)
-            seen.update(np.flatnonzero(shares.any(axis=1)).tolist())
+            seen.update(parts.visible_states(shares))
             axes.set_ylim(0, 1)
             axes.set_yticks((0, 0.5, 1), ("0%", "50%", "100%"))
             axes.set_ylabel(trace.pipe_names[pipe], rotation=0, ha="right", va="center")

@@ -30,7 +30,8 @@ def lane_panels(
     first: Axes = panels[0]
     if close_up:
         paint_shares(first, window)
-        first.axvspan(*panels[1].get_xlim(), fill=False, edgecolor=style.INK, linewidth=1.2, zorder=5)
+        for colour, width in (("white", 3), (style.INK, 1.2)):
+            first.axvspan(*panels[1].get_xlim(), fill=False, edgecolor=colour, linewidth=width, zorder=5)
         first.set_title("Overview: heights are shares of the time", fontsize=9)
         panels[1].set_title("Close-up of the framed part", fontsize=9)
     return first

@@ -39,7 +39,7 @@ STATE_LOOKS: dict[int, Look] = {
     DATA: _hatched(style.RED, "/////"),
     SLOT: _hatched(style.GREEN, "\\" * 5),
     TURN: _hatched(style.PURPLE, "xxxx"),
-    EARLIER_OPS: _hatched(style.GREY, "||||"),
+    EARLIER_OPS: _hatched("#A0A0A0", "||||"),
     ISSUING: _hatched(style.GREY, "...."),
     STARTING: {"facecolor": style.FAINT, "linewidth": 0},
 }
@@ -50,7 +50,7 @@ def heading(figure: Figure, result: Result, *notes: str) -> None:
 
 
 def title(figure: Figure, *lines: str, folded: bool = False) -> None:
-    columns = int(figure.get_figwidth() * 12)
+    columns = int(figure.get_figwidth() * 12.5)
     texts = [*filter(None, lines), *([FOLDED_NOTE] if folded else [])]
     wrapped = "\n".join(line for text in texts for line in wrap(text, columns))
     figure.suptitle(wrapped, x=0.008, ha="left", fontsize=10, linespacing=1.4)
@@ -84,6 +84,11 @@ def stack(
     heights = np.hstack((heights, heights[:, -1:]))
     for state in np.flatnonzero(shares.any(axis=1)):
         axes.fill_between(edges, heights[state], heights[state + 1], step="post", **looks[state])
+
+
+def visible_states(shares: Array) -> list[int]:
+    """The states that take enough of a stack to need a place in the legend."""
+    return [int(state) for state in np.flatnonzero(shares.mean(axis=1) > 0.002)]
 
 
 def legend(figure: Figure, entries: Mapping[str, Look | Artist]) -> None:

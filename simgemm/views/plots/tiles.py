@@ -14,12 +14,15 @@ from simgemm.program import Items, Phase
 from simgemm.result import Result
 from simgemm.trace import Trace
 from simgemm.views import style
+from simgemm.views.lanes import main_phase
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection
+from simgemm.views.text import number_text
 
 MAX_TILES = 20_000
 _MOST_VECTOR_TILES = 1000
-_MOST_LABELS_ACROSS = 24
+_LABEL_COLUMNS = 66
+"""How many digits of a label would span a panel."""
 
 
 class _Placed(NamedTuple):
@@ -32,8 +35,7 @@ class _Placed(NamedTuple):
 
 def draw(result: Result, selection: Selection) -> Figure:
     trace, problem = result.trace, result.resolved.problem
-    multiplies = of_kind(trace, "mma")[trace.template]
-    number = int(trace.tiles.phase[trace.tile[multiplies.argmax()]])
+    number = main_phase(trace)
     phase = trace.program.phases[number]
     placed = _planned(phase) if trace.folded else _simulated(trace, number, selection)
     items = placed.items
@@ -58,7 +60,7 @@ def draw(result: Result, selection: Selection) -> Figure:
             axes.ticklabel_format(style="plain")
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 4, 5, 10], integer=True))
         left.set_ylabel("m (rows of D)")
-        _paint(figure, left, items, core, "core", "cividis")
+        _paint(figure, left, items, core, "Core", "cividis")
         _paint(figure, right, items, when, placed.when_label, style.COLOUR_MAP)
         parts.heading(figure, result, " ".join(filter(None, notes)))
     return figure
@@ -73,7 +75,9 @@ def _simulated(trace: Trace, phase: int, selection: Selection) -> _Placed:
     np.maximum.at(ends, trace.tile, trace.end)
     kept = (tiles.phase == phase) & (starts < until) & (ends > since)
     when_us = starts[kept] / trace.program.arch.clock_mhz
-    return _Placed(tiles.items.take(kept), tiles.core[kept], when_us, "first multiplication (\u00b5s)")
+    return _Placed(
+        tiles.items.take(kept), tiles.core[kept], when_us, "Time of the first multiplication (\u00b5s)"
+    )
 
 
 def _planned(phase: Phase) -> _Placed:
@@ -81,7 +85,7 @@ def _planned(phase: Phase) -> _Placed:
     schedule = phase.schedule(np.arange(min(phase.waves, MAX_TILES // phase.lanes + 2)))
     wave, lane = np.nonzero(schedule.real)
     items = Items(*(column[wave, lane] for column in schedule))
-    return _Placed(items, lane % phase.cores, wave, "wave", "This is the plan, if all cores keep step.")
+    return _Placed(items, lane % phase.cores, wave, "Wave", "This is the plan, if all cores keep step.")
 
 
 def _paint(figure: Figure, axes: Axes, items: Items, values: Array, label: str, colour_map: str) -> None:
@@ -97,12 +101,16 @@ def _paint(figure: Figure, axes: Axes, items: Items, values: Array, label: str, 
     )
     tiles.set_clim(0, max(values.max(), 1) if is_whole else values.max() or 1)
     axes.add_collection(tiles, autolim=False)
-    figure.colorbar(tiles, label=label, ticks=MaxNLocator(6, integer=is_whole), pad=0.02, aspect=30)
-    width, height = axes.get_xlim()[1], axes.get_ylim()[0]
-    for at, value in enumerate(values.tolist() if is_few else ()):
-        text = str(value) if is_whole else f"{value:.3g}" if value < 1000 else f"{value:.0f}"
-        fits = items.n[at] / width * 2 * _MOST_LABELS_ACROSS > len(text) + 0.7
-        if fits and items.m[at] / height * figure.get_figheight() > 0.19:
+    figure.colorbar(tiles, ticks=MaxNLocator(6, integer=is_whole), pad=0.02, aspect=30)
+    axes.set_title(label)
+    if not is_few:
+        return
+    # If the largest tile has room for the longest label, every tile with room for its own gets it.
+    texts = [str(value) if is_whole else number_text(value, 2) for value in values.tolist()]
+    room = items.n / axes.get_xlim()[1] * _LABEL_COLUMNS - 0.4
+    is_tall = items.m / axes.get_ylim()[0] * figure.get_figheight() > 0.19
+    for at, text in enumerate(texts if max(map(len, texts)) < room.max() else ()):
+        if len(text) < room[at] and is_tall[at]:
             centre = items.n0[at] + items.n[at] / 2, items.m0[at] + items.m[at] / 2
-            ink = parts.ink_on(tiles.cmap(tiles.norm(value)))
-            axes.text(*centre, text, ha="center", va="center", fontsize=7, color=ink, in_layout=False)
+            ink = parts.ink_on(tiles.cmap(tiles.norm(values[at])))
+            axes.text(*centre, text, ha="center", va="center", fontsize=6.5, color=ink, in_layout=False)

@@ -13,7 +13,7 @@ from simgemm.errors import SimgemmError
 from simgemm.result import Result
 from simgemm.views import style
 from simgemm.views.captions import case_title, core_title, op_subject, speed_text
-from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans
+from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans, phase_ends
 from simgemm.views.plots import parts
 from simgemm.views.plots.panels import lane_panels
 from simgemm.views.selection import Selection, Window, close_up, most_ops
@@ -108,7 +108,7 @@ class _Painter:
         if len(self.cores) == 1:
             right = axes.secondary_yaxis("right")
             right.set_yticks(range(len(self._busy)), [f"{busy:.0%}" for busy in self._busy])
-            right.set_ylabel("busy, mean of all cores", color=style.GREY, fontsize=8)
+            right.set_ylabel("busy (mean of cores)", color=style.GREY, fontsize=8)
             right.tick_params(length=0)
             right.spines[:].set_visible(False)
 
@@ -118,8 +118,9 @@ class _Painter:
         for height, spans in enumerate(self.spans):
             shares = spans.shares(edges, len(STATE_NAMES))
             parts.stack(axes, edges / self.clock_mhz, shares, parts.STATE_LOOKS, height + 0.4, height - 0.4)
-            self.states.update(np.flatnonzero(shares.any(axis=1)).tolist())
+            self.states.update(parts.visible_states(shares))
         self._name_cores(axes)
+        self._name_phases(axes, window)
 
     def each_op(self, axes: Axes, window: Window) -> None:
         column_cycles = (window[1] - window[0]) / _LABEL_COLUMNS
@@ -128,10 +129,26 @@ class _Painter:
             self._waits(axes, spans.take(spans.state != WORKING), height, column_cycles)
             self._work(axes, spans.take(spans.state == WORKING), height, core, column_cycles)
         self._name_cores(axes)
+        self._name_phases(axes, window)
+
+    def _name_phases(self, axes: Axes, window: Window) -> None:
+        edges = np.clip(np.append(0, phase_ends(self.trace)), *window)
+        if np.count_nonzero(np.diff(edges)) < 2:
+            return
+        names = {}
+        for phase, since, until in zip(self.trace.program.phases, edges, edges[1:], strict=False):
+            if window[0] < since < window[1]:
+                axes.axvline(since / self.clock_mhz, color=style.GREY, linewidth=0.8, linestyle=":")
+            if (until - since) / (window[1] - window[0]) * _LABEL_COLUMNS > len(phase.name) * 0.7:
+                names[(since + until) / 2 / self.clock_mhz] = phase.name
+        top = axes.secondary_xaxis("top")
+        top.set_xticks(list(names), list(names.values()))
+        top.tick_params(length=0, labelsize=7, labelcolor=style.GREY, pad=1)
+        top.spines[:].set_visible(False)
 
     def _name_cores(self, axes: Axes) -> None:
         if len(self.cores) == 1:
-            axes.set_ylabel(core_title(self.trace, self.cores[0]), color=style.GREY)
+            axes.set_ylabel(core_title(self.trace, self.cores[0]).replace(" (", "\n("), color=style.GREY)
         for number in range(1, len(self.cores)):
             axes.axhline(number * len(self.lanes.pipes) - 0.5, color=style.GREY, linewidth=0.6)
 
@@ -142,9 +159,10 @@ class _Painter:
             axes.add_collection(
                 parts.rectangles(*times, height - 0.2, height + 0.2, **parts.STATE_LOOKS[state])
             )
-            self.states.add(state)
+            if np.sum(own.until - own.since) > 0.1 * column_cycles:
+                self.states.add(state)
         for since, until, state, row in zip(*waits, strict=True):
-            name = self.trace.reason_name(self.trace.reason[row])
+            name = f"until {self.trace.reason_name(self.trace.reason[row])}"
             if state in SEMAPHORE_STATES and until - since > (len(name) + 3) * column_cycles:
                 backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
                 self._label(axes, (since + until) / 2, height, name, bbox=backing)
@@ -170,6 +188,10 @@ class _Painter:
             color=style.INK,
             linewidth=0.8,
         )
+        if len(work.row) <= _CLOSE_UP_OPS:
+            arrivals = trace.end[work.row[late]] / clock_mhz
+            dots = [colour for colour, is_late in zip(colours, late, strict=True) if is_late]
+            axes.scatter(arrivals, np.full(len(dots), height + 0.39), 9, dots, zorder=3, linewidths=0)
         self.slots.update(slots[own].tolist())
         self.has_latency |= bool(late.any())
         self.has_foreign |= not own.all()
