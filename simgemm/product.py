@@ -11,7 +11,6 @@ from simgemm.case import Layer
 from simgemm.errors import SimgemmError, invalid, unknown
 from simgemm.numerics.arrays import as_array
 from simgemm.numerics.formats import FORMATS, Array
-from simgemm.numerics.rounding import round_to, to_storage
 from simgemm.numerics.units import UNITS, unit_named
 from simgemm.problem import Problem, Size
 from simgemm.program import Program
@@ -66,14 +65,11 @@ def matmul(
             f"{problem.dtype} takes no group scales. Accepted: floats of 32 bits or fewer, but MX."
         )
     operands = Operands(problem, tensors, read_inputs(problem, tensors, arrays))
-    total = np.zeros(shape, held.carrier)
-    if acc is not None:
-        total[:] = fitted(as_array(acc, "acc"), "acc", held, shape)
-    PlainOrder(operands, rule, problem.instruction_k).add_to(total)
-    target = FORMATS[problem.out_dtype]
-    output = np.empty(shape, target.storage)
-    for patch in operands.patches(1024):
-        output[patch] = to_storage(round_to(total[patch], target), target)
+    if acc is None:
+        start = np.broadcast_to(held.carrier.type(0), shape)
+    else:
+        start = fitted(as_array(acc, "acc"), "acc", held, shape)
+    output = PlainOrder(operands, rule, problem.instruction_k).output(start)
     return output if is_batched(problem, arrays) else np.asarray(output[0])
 
 

@@ -33,10 +33,12 @@ def round_to(values: Array, target: Format) -> Array:
             if values.dtype != target.storage:
                 values = np.clip(values, np.int64(limits.min), np.int64(limits.max))
         elif target.bits < 32:
-            values = values.astype(np.result_type(values.dtype, np.float32), copy=False)
-            values = round_to_grid(values, target.fraction_bits, target.min_exponent)
-            beyond = target.largest if target.bits <= 8 else inf
-            values = np.where(np.abs(values) > target.largest, np.copysign(beyond, values), values)
+            if not np.can_cast(values.dtype, np.float32):
+                # Some versions of ml_dtypes would round twice, by way of float32.
+                values = round_to_grid(values.astype(np.float64), target.fraction_bits, target.min_exponent)
+            values = values.astype(np.float32, copy=False)
+            within = values.clip(-target.largest, target.largest) if target.bits <= 8 else values
+            values = np.where(np.isnan(values), values, within.astype(target.storage).astype(np.float32))
         return values.astype(target.carrier, copy=False)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise, product, starmap
 from math import lcm
 from typing import NamedTuple
 
 import numpy as np
 
 from simgemm.numerics.formats import Array
-from simgemm.numerics.rounding import fma
+from simgemm.numerics.rounding import fma, round_to, to_storage
 from simgemm.numerics.rule import Factor, Rule
 from simgemm.numerics.threads import Advance, run_jobs, thread_count
 from simgemm.numerics.units import accumulate
@@ -29,13 +29,6 @@ class Patch(NamedTuple):
     columns: slice
 
 
-def patches(within: Patch, side: int) -> Iterator[Patch]:
-    def cut(span: slice) -> list[slice]:
-        return [slice(first, min(first + side, span.stop)) for first in range(span.start, span.stop, side)]
-
-    return (Patch(within.batch, *spans) for spans in product(cut(within.rows), cut(within.columns)))
-
-
 @dataclass(frozen=True)
 class Operands:
     """A problem's inputs as carriers, each batch x rows x columns."""
@@ -45,8 +38,11 @@ class Operands:
     inputs: Mapping[str, Array]
 
     def patches(self, side: int) -> Iterator[Patch]:
-        for batch in range(self.problem.batch):
-            yield from patches(Patch(batch, slice(0, self.problem.m), slice(0, self.problem.n)), side)
+        rows, columns = (
+            [slice(first, min(first + side, extent)) for first in range(0, extent, side)]
+            for extent in (self.problem.m, self.problem.n)
+        )
+        return starmap(Patch, product(range(self.problem.batch), rows, columns))
 
     def factors(self, patch: Patch, ks: slice) -> tuple[Factor, Factor]:
         """A and B for a patch, with the scale of each element if there are scales."""
@@ -71,14 +67,17 @@ class PlainOrder:
     rule: Rule
     instruction_k: int | None = None
 
-    def add_to(self, acc: Array) -> None:
-        """Add the whole product to batch x m x n accumulators."""
-        problem = self.operands.problem
+    def output(self, start: Array) -> Array:
+        """D in its own type, from accumulators that begin as `start`. Both are batch x m x n."""
+        problem, target = self.operands.problem, self.operands.tensors["d"].format
+        output = np.empty(start.shape, target.storage)
 
         def work(patch: Patch, advance: Advance) -> None:
-            acc[patch] = self.sum_of(patch, acc[patch].copy(), advance)
+            total = self.sum_of(patch, start[patch].copy(), advance)
+            output[patch] = to_storage(round_to(total, target), target)
 
         run_jobs("Multiplying", problem.flops / 2, self.operands.patches(_PATCH_SIDE), work, thread_count())
+        return output
 
     def sum_of(self, patch: Patch, acc: Array, advance: Advance) -> Array:
         """`acc` plus the patch's product. Each scale group and each `promote_k` of k starts from zero."""

@@ -55,9 +55,9 @@ def fused_steps(
         width = min(_WIDTH, acc.shape[1] - left)
         for first in range(0, a.shape[1], terms):
             for k in range(terms):
+                values, exponents = b[first + k, left:], b_exponents[first + k, left:]
                 for j in range(width):
-                    panel[k, j] = b[first + k, left + j]
-                    panel_exponents[k, j] = b_exponents[first + k, left + j]
+                    panel[k, j], panel_exponents[k, j] = values[j], exponents[j]
             for row in range(acc.shape[0]):
                 c = acc[row, left:]
                 for j in range(width):
