@@ -74,7 +74,9 @@ def test_noise_and_a_few_wild_rows_do_not_steer_the_fit():
         row["time_us"] *= 3 if at in (4, 15) else noise.gauss(1, 0.01)
     save(rows)
     calibration = simgemm.calibrate("measured.csv", hold_out=0, fix="elements_per_cycle")
-    assert {key: each.value for key, each in calibration.constants.items()} == pytest.approx(TRUTH, rel=0.2)
+    assert all(each.likely[0] < TRUTH[key] < each.likely[1] for key, each in calibration.constants.items())
+    predicted = [row["predicted_us"] for row in calibration.after.rows]
+    assert predicted == pytest.approx([row["time_us"] for row in synthetic(TRUTH)], rel=0.03)
     assert "no validation" in str(calibration)
 
 
