@@ -1,6 +1,7 @@
 """Splits the total time into periods and into causes, each of which add up to it, and names what binds."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
 
 import numpy as np
@@ -12,11 +13,12 @@ from simgemm.memory.prices import price_of
 from simgemm.program import Phase, Program
 from simgemm.trace import Trace
 
-_MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "idle_cores")
+_MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "clock", "idle_cores")
 _LABELS = {
     "matrix": "the matrix unit working",
     "padding": "padding at edges",
     "matrix_overhead": "the matrix unit below its peak rate",
+    "clock": "the clock slowing under load",
     "idle_cores": "idle cores in the last wave",
     "free_slot": "waiting for a free slot",
     "store": "waiting for the store",
@@ -49,13 +51,16 @@ def break_down(trace: Trace) -> Breakdown:
     program, path = trace.program, critical_path(trace)
     stalls = find_stalls(trace, path)
     cycles, pacing = stalls.cycles, stalls.pacing_cycles
+    even_shares = _even_shares(trace)
+    _raise_matrix_time(cycles, even_shares[-1], program)
     _blame_full_level(trace, cycles, pacing)
     for cause in cycles:
         if cause != "matrix" and cycles[cause] < min(_BINDING_SHARE * trace.cycles, cycles["matrix"]):
             pacing["matrix"] += pacing[cause] - cycles[cause]
             pacing[cause] = cycles[cause]
     limiter = max(pacing, key=pacing.__getitem__)
-    cycles |= _split_matrix_time(trace, cycles["matrix"])
+    marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
+    cycles |= dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
 
     clock_mhz = program.arch.clock_mhz
     ranked = sorted(cycles.items(), key=lambda item: -item[1])
@@ -103,8 +108,19 @@ def _blame_full_level(trace: Trace, cycles: dict[str, float], pacing: dict[str, 
             table["free_slot"] *= 1 - share
 
 
-def _split_matrix_time(trace: Trace, busy: float) -> dict[str, float]:
-    """The critical core's matrix time: an even share of the work, in three parts, and what it did beyond."""
+def _raise_matrix_time(cycles: dict[str, float], even_share: float, program: Program) -> None:
+    """The path may run on a core with little work, or through a stretch that folding has distorted."""
+    apart = ("matrix", "launch", *(phase.name for phase in program.phases))
+    waits = [cause for cause in cycles if cause not in apart]
+    waiting = sum(cycles[cause] for cause in waits)
+    if (missing := min(even_share - cycles["matrix"], waiting)) > 0:
+        cycles["matrix"] += missing
+        for cause in waits:
+            cycles[cause] *= 1 - missing / waiting
+
+
+def _even_shares(trace: Trace) -> list[float]:
+    """A matrix unit's time if all had equal work: useful, with padding, with overheads, at the real clock."""
     program, arch = trace.program, trace.program.arch
     pipe = arch.pipes[arch.matrix_pipe(program.problem.dtype)]
     units = ceil_div(arch.cores, pipe.shared_by_cores)
@@ -119,12 +135,13 @@ def _split_matrix_time(trace: Trace, busy: float) -> dict[str, float]:
     if any(op.body for op, _ in ops):
         rows = np.flatnonzero(of_kind(trace, "mma")[trace.template])
         held = float((trace.release[rows] - trace.start[rows]) @ trace.tiles.core_weight[trace.tile[rows]])
+        held *= trace.clock_share
     else:
         held = sum(price_of(op, arch).hold_cycles * count for op, count in ops)
     useful = program.problem.flops / 2 / peak_macs_per_cycle
     padded = sum(prod(op.size) * count for op, count in ops) / peak_macs_per_cycle
-    marks = np.minimum(np.maximum.accumulate([0, useful, padded, held / units, busy]), busy)
-    return dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
+    shares = list(accumulate([useful, padded, held / units], max))
+    return [*shares, shares[-1] / trace.clock_share]
 
 
 def _label(cause: str, program: Program) -> str:

@@ -5,6 +5,7 @@ busiest of them. The matrix unit can start only after a load, and a store must f
 """
 
 from collections import defaultdict
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -36,13 +37,16 @@ def _phase_cycles(phase: Phase) -> float:
     loads: defaultdict[Resource, list[tuple[float, int]]] = defaultdict(list)
     ends = []
     for shape, tiles in phase.census.items():
-        script = phase.script(shape)
-        prices = {op: _least_price(op, arch) for op in script.ops}
-        demands = _demands(script, prices, arch)
-        ends.append(_fill_and_drain(prices))
+        demands, fill_and_drain = _tile_needs(phase.script(shape), arch)
+        if phase.looks_ahead and phase.tiles_per_block > 1:
+            # A block's later tiles may have less to do than its first.
+            later, _ = _tile_needs(phase.script(shape, first=False), arch)
+            for (kind, name), cycles in demands.items():
+                demands[kind, name] = min(cycles, later.get((kind, name), 0))
+        ends.append(fill_and_drain)
         if phase.tiles_per_block == 1:
             multiplying = (cycles for (kind, _), cycles in demands.items() if kind == "matrix")
-            demands["block", None] = ends[-1] + max(multiplying, default=0)
+            demands["block", None] = fill_and_drain + max(multiplying, default=0)
         for resource, cycles in demands.items():
             loads[resource].append((cycles, tiles))
 
@@ -69,13 +73,23 @@ def _busiest(costs: list[tuple[float, int]], servers: int) -> float:
     return most
 
 
+def _tile_needs(script: Script, arch: Arch) -> tuple[dict[Resource, float], float]:
+    prices = {op: _least_price(op, arch) for op in script.ops}
+    return _demands(script, prices, arch), _fill_and_drain(prices)
+
+
 def _least_price(op: Op, arch: Arch) -> Price:
     price = price_of(op, arch)
     if op.body is not None:
-        price.hold_cycles, price.latency_cycles = sum(map(_phase_cycles, op.body.phases)), 0
+        price.hold_cycles, price.latency_cycles = _body_cycles(op.body), 0
     elif op.kind == "load" and not op.served_by:
         price.latency_cycles += next(iter(arch.memory.values())).latency_cycles
     return price
+
+
+@lru_cache(maxsize=256)
+def _body_cycles(body: Program) -> float:
+    return sum(map(_phase_cycles, body.phases))
 
 
 def _demands(script: Script, prices: dict[Op, Price], arch: Arch) -> dict[Resource, float]:
