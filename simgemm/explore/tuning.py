@@ -110,7 +110,7 @@ def tune_layers(
     layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
 ) -> Tuning:
     space = Space(layers)
-    candidates = _candidates(space.request)
+    candidates = candidates_of(space.request)
     with progress("tune", 1) as advance:
         ranking = rank(space, candidates, top, exhaustive, jobs, advance)
     default = None if 0 in ranking.problems else time_case(space.case({}))
@@ -131,7 +131,7 @@ def tune_layers(
 def best_case(layers: list[Layer]) -> Case:
     """The fastest tiling, found in this process and without a progress bar."""
     space = Space(layers)
-    candidates = _candidates(space.request)
+    candidates = candidates_of(space.request)
     return space.case(candidates[rank(space, candidates, 1, jobs=1).best[0]])
 
 
@@ -222,7 +222,7 @@ def rank(
     return Ranking([at for _, at in timed[:top]], problems, simulated)
 
 
-def _candidates(request: Request) -> list[dict[str, Any]]:
+def candidates_of(request: Request) -> list[dict[str, Any]]:
     """The default tiling, then the kernel's search space without what the user has fixed."""
     problem = request.problem
     fixed = request.given | {name: getattr(problem, name) for name in problem.model_fields_set}

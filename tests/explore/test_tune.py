@@ -1,0 +1,105 @@
+import csv
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import simgemm
+from simgemm.case import Layer, resolve
+from simgemm.explore.lower_bound import FOLDING_MARGIN, lower_bound_us
+
+SMALL = {"arch": "toy", "m": 64, "n": 64, "k": 64}
+TRITON = {"arch": "h100-sxm", "kernel": "triton-tma"}
+
+
+def test_the_bound_of_four_steps_by_hand():
+    case = resolve(Layer({"arch": "toy", "m": 32, "n": 32, "k": 128, "tile": "32x32x32"}, ""))
+    load, mmas, store = 32 + 100, 4 * 128, 32
+    assert lower_bound_us(case.program) == pytest.approx((load + mmas + store) * (1 - FOLDING_MARGIN) / 1000)
+
+
+def test_the_best_are_those_of_a_plain_loop_over_the_space():
+    sizes = (16, 32, 64)
+    times = [
+        simgemm.estimate(**SMALL, tile=(m, n, 16), stages=stages).time_us
+        for m in sizes
+        for n in sizes
+        for stages in (1, 2, 3, 4)
+    ]
+    tuning = simgemm.tune(**SMALL, tile_k=16, top=3)
+    assert [each.time_us for each in tuning] == pytest.approx(sorted(times)[:3])
+    assert tuning.simulated < tuning.legal == len(times) + 1
+    assert {each.case["tile_k"] for each in tuning} == {16}
+    default_us = simgemm.estimate(**SMALL, tile_k=16).time_us
+    assert tuning[0].gain_percent == pytest.approx(100 * (1 - min(times) / default_us))
+    assert simgemm.estimate(**tuning[0].case).time_us == tuning[0].time_us
+
+
+def test_the_command_prints_a_table_json_and_csv(cli, tmp_path):
+    status, out, _ = cli("tune", "catlass-basic", "--top", 2)
+    assert (status, "GemmShape<128, 256, 256>" in out, "default" in out) == (0, True, True)
+    path = tmp_path / "best.csv"
+    listed = json.loads(cli("tune", "--arch=toy", "--m=32", "--n=32", "--k=32", "--json", "-o", path).out)
+    with path.open() as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["predicted_us"]) for row in rows] == [each["time_us"] for each in listed]
+    assert len(rows) == 5
+    assert "time_us" not in rows[0]
+
+
+def test_mistakes(cli, tmp_path):
+    with pytest.raises(simgemm.SimgemmError, match="No tiling can run.*does not fit"):
+        simgemm.tune(**SMALL, tile="512x512x512")
+    with pytest.raises(simgemm.SimgemmError, match="top = 0"):
+        simgemm.tune(**SMALL, top=0)
+    scenario = tmp_path / "case.toml"
+    scenario.write_text('arch = "toy"\nm = 8\nn = 8\nk = 8\n')
+    assert "also an input" in cli("tune", scenario, "-o", scenario).err
+
+
+def config(m, n, k=64, stages=3, warps=4, keys=("BLOCK_M", "BLOCK_N", "BLOCK_K"), ctas=1):
+    """What `triton.Config` holds."""
+    return SimpleNamespace(
+        kwargs=dict(zip(keys, (m, n, k), strict=True)), num_stages=stages, num_warps=warps, num_ctas=ctas
+    )
+
+
+def launch(dtype="float16", **sizes):
+    return {"a_desc": SimpleNamespace(base=np.zeros((2, 2), dtype)), **sizes}
+
+
+def test_the_pruner_keeps_the_fastest_configs_in_order():
+    tiles = [(64, 32), (128, 128), (64, 64), (128, 64), (64, 128)]
+    configs = [config(*tile) for tile in tiles]
+    shape = {"m": 2048, "n": 1024, "k": 512}
+    times = [simgemm.estimate(**TRITON, **shape, tile=(*tile, 64), stages=3, warps=4).time_us for tile in tiles]
+    expected = [configs[at] for at in np.argsort(times, kind="stable")]
+    arguments = launch(M=2048, N=1024)
+    assert simgemm.triton_pruner(top=2)(configs, arguments, K=512, grid=(1,), warmup=False) == expected[:2]
+    assert simgemm.triton_pruner(top=0.5)(configs, arguments, K=512) == expected[:3]
+
+    own = [config(*tile, keys=("BM", "BN", "BK")) for tile in tiles]
+    names = {"m": "rows", "n": lambda given: given["K"] * 2, "tile_m": "BM", "tile_n": "BN", "tile_k": "BK"}
+    kept = simgemm.triton_pruner(top=1, names=names)(own, launch(rows=2048, K=512))
+    assert kept == [own[configs.index(expected[0])]]
+
+
+def test_the_pruner_drops_what_cannot_fit_and_keeps_what_it_cannot_judge():
+    good, deep = config(64, 64), config(128, 128, stages=6)
+    small, clustered = config(16, 64), config(128, 128, ctas=2)
+    prune, sizes = simgemm.triton_pruner(), {"M": 256, "N": 256, "K": 256}
+    assert deep in prune([deep, good], launch(**sizes))
+    # In float32 the same six stages need twice the shared memory.
+    assert prune([small, deep, clustered, good], launch("float32", **sizes)) == [good, small, clustered]
+    with pytest.warns(UserWarning, match="keeps every config"):
+        assert prune([small], launch(**sizes)) == [small]
+
+
+def test_the_pruner_names_what_it_cannot_find():
+    with pytest.raises(simgemm.SimgemmError, match="Did you mean 'tile_m'"):
+        simgemm.triton_pruner(names={"tile_mm": "BM"})
+    with pytest.raises(simgemm.SimgemmError, match="Unknown arch"):
+        simgemm.triton_pruner("h1000")
+    with pytest.raises(simgemm.SimgemmError, match="which argument is m.*rows"):
+        simgemm.triton_pruner()([config(64, 64)], launch(rows=1, N=1, K=1))
