@@ -29,6 +29,8 @@ _LABELS = {
 _LIMITERS = {"matrix": "the matrix unit", "free_slot": "too few slots"}
 _BINDING_SHARE = 0.1
 """A cause that idles the matrix unit for less than this share of the time is a loss, but not the limit."""
+_SLOT_WEIGHT = 3
+"""Without a slot, loading and multiplying take turns. That binds once the waits are a quarter of the round."""
 _NOTABLE_SHARE = 0.02
 
 
@@ -58,6 +60,7 @@ def break_down(trace: Trace) -> Breakdown:
         if cause != "matrix" and cycles[cause] < min(_BINDING_SHARE * trace.cycles, cycles["matrix"]):
             pacing["matrix"] += pacing[cause] - cycles[cause]
             pacing[cause] = cycles[cause]
+    pacing["free_slot"] *= _SLOT_WEIGHT
     limiter = max(pacing, key=pacing.__getitem__)
     marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
     cycles |= dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))

@@ -52,7 +52,9 @@ def test_the_bound_is_below_the_estimate_and_the_causes_add_up_to_it(pair, count
         for parts in (found.causes_us, found.periods_us):
             assert sum(parts.values()) == pytest.approx(result.time_us), case.values
             assert min(parts.values()) > -1e-9, case.values
-        assert found.causes_us["matrix"] == pytest.approx(result.time_us * result.peak_share, 0.02), case.values
+        assert found.causes_us["matrix"] == pytest.approx(result.time_us * result.peak_share, 0.02), (
+            case.values
+        )
 
 
 @pytest.mark.full

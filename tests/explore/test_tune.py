@@ -73,7 +73,9 @@ def test_the_pruner_keeps_the_fastest_configs_in_order():
     tiles = [(64, 32), (128, 128), (64, 64), (128, 64), (64, 128)]
     configs = [config(*tile) for tile in tiles]
     shape = {"m": 2048, "n": 1024, "k": 512}
-    times = [simgemm.estimate(**TRITON, **shape, tile=(*tile, 64), stages=3, warps=4).time_us for tile in tiles]
+    times = [
+        simgemm.estimate(**TRITON, **shape, tile=(*tile, 64), stages=3, warps=4).time_us for tile in tiles
+    ]
     expected = [configs[at] for at in np.argsort(times, kind="stable")]
     arguments = launch(M=2048, N=1024)
     assert simgemm.triton_pruner(top=2)(configs, arguments, K=512, grid=(1,), warmup=False) == expected[:2]

@@ -61,7 +61,9 @@ def test_a_fused_decoding_step_on_more_chips_than_key_heads(write):
 
 
 def test_a_plain_mlp_and_experts(write):
-    plain = shapes(write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4)
+    plain = shapes(
+        write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4
+    )
     assert ("gate_proj" in plain, plain["up_proj"]) == (False, (4, 128, 32, 1, 2))
     experts = shapes(write(LLAMA | {"num_local_experts": 8, "num_experts_per_tok": 2}), tokens=16)
     assert (experts["router"], experts["experts.up_proj"]) == ((16, 8, 64, 1, 3), (4, 160, 64, 8, 3))
@@ -103,7 +105,9 @@ def test_chips_and_token_counts_side_by_side(cli, write, tmp_path):
 
 
 def test_a_bad_row_stops_neither_the_others_nor_hides_in_the_total(cli, write):
-    status, out, err = cli("workload", write("M,N,K,Sparsity\n8,8,x,2:4\n8,8,8,2:4\n"), "--arch=toy", "--json")
+    status, out, err = cli(
+        "workload", write("M,N,K,Sparsity\n8,8,x,2:4\n8,8,8,2:4\n"), "--arch=toy", "--json"
+    )
     data = json.loads(out)
     assert (status, data["total_us"], "line 2" in data["gemms"][0]["problem"]) == (1, None, True)
     assert data["gemms"][1]["time_us"] > 0

@@ -1,0 +1,38 @@
+"""Times `tune` on 4096^3 for every kernel, and compares its pick with an exhaustive search's.
+
+    python benchmarks/tune_speed.py [KERNEL ...]
+
+Targets: at most 5 s on two cores, and a pick within 1% of the best. Seconds are CPU time in one process.
+"""
+
+import sys
+import time
+
+import simgemm
+from simgemm import files
+from simgemm.arch import load_arch
+from simgemm.views.text import table
+
+CHIPS = ("toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "mtt-s5000", "kunpeng-920f", "h100-sxm")
+
+
+def main() -> None:
+    rows = []
+    for name in (name for name in CHIPS if name in files.shipped("arch")):
+        arch = load_arch(name)
+        for kernel in sorted({arch.default_kernel, *arch.kernels}):
+            if sys.argv[1:] and kernel not in sys.argv[1:]:
+                continue
+            case = {"arch": name, "kernel": kernel, "m": 4096, "n": 4096, "k": 4096, "jobs": 1}
+            start = time.process_time()
+            pruned = simgemm.tune(**case)
+            middle = time.process_time()
+            every = simgemm.tune(**case, exhaustive=True)
+            seconds = middle - start, time.process_time() - middle
+            loss = f"{pruned[0].time_us / every[0].time_us - 1:.2%}"
+            rows.append([name, kernel, pruned.legal, pruned.simulated, *seconds, loss])
+    print(table(rows, ["arch", "kernel", "legal", "simulated", "tune s", "exhaustive s", "pick's loss"]))
+
+
+if __name__ == "__main__":
+    main()
