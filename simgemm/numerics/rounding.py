@@ -69,7 +69,7 @@ def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
     """a b + c with one rounding, in float32; or, slowly, in float64 if any of them is."""
     wide_a, wide_b, wide_c = (np.asarray(each, np.float64) for each in (a, b, c))
     with np.errstate(all="ignore"):
-        if np.result_type(a, b, c) == np.float64:  # type: ignore[arg-type]
+        if np.result_type(a, b, c) == np.float64:
             return np.asarray(np.vectorize(_exact_fma, [np.float64])(wide_a, wide_b, wide_c))
         return add_to_odd(wide_a * wide_b, wide_c).astype(np.float32)
 

@@ -17,6 +17,8 @@ from simgemm.values.functions import FUNCTIONS
 from simgemm.values.ordering import Issued, Window
 from simgemm.values.storage import GlobalMemory, Packed, unwritten
 
+_Block = tuple[slice, slice]
+
 
 class BlockValues:
     def __init__(self, program: Program, memory: GlobalMemory, items: Items) -> None:
@@ -50,8 +52,8 @@ class BlockValues:
         if target := issued.writes:
             self._write(target, unwritten((), target.ring.format.carrier), target.ring.format)
         else:
-            tensor, matrix, (rows, columns), _ = self._place(issued)
-            matrix.write(rows, columns, unwritten((), tensor.format.carrier))
+            tensor, matrix, in_tensor, _ = self._place(issued)
+            matrix.write(*in_tensor, unwritten((), tensor.format.carrier))
 
     def _multiply(self, issued: Issued, target: Window) -> None:
         op = issued.op
@@ -97,7 +99,7 @@ class BlockValues:
         end = evaluate(op.origin[2], issued.counters) + op.size[2]
         return bool(end >= self._items.k[issued.tile + op.for_next_tile])
 
-    def _place(self, issued: Issued) -> tuple[Tensor, Packed, tuple[slice, ...], tuple[slice, ...]]:
+    def _place(self, issued: Issued) -> tuple[Tensor, Packed, _Block, _Block]:
         """The part of a transfer that lies within its tile: where it is in the tensor, and in the window."""
         op, items = issued.op, self._items
         assert op.tensor is not None
@@ -120,7 +122,7 @@ class BlockValues:
         key = (tensor, int(items.batch[tile]), int(plane))
         if key not in self._matrices:
             self._matrices[key] = self._memory.matrix(*key)
-        return tensor, self._matrices[key], tuple(in_tensor), tuple(in_window)
+        return tensor, self._matrices[key], (in_tensor[0], in_tensor[1]), (in_window[0], in_window[1])
 
     def _read(self, window: Window) -> Array:
         return self._slot(window).read(window.rows, window.columns)

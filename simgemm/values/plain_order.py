@@ -58,7 +58,7 @@ class Operands:
                 for span, group in zip(spans, tensor.groups, strict=True)
             )
             scales = self.inputs[tensor.name][batch][np.ix_(rows, columns)]
-        return Factor(self.inputs[name][batch, *spans], self.tensors[name].format, scales)
+        return Factor(self.inputs[name][batch][spans], self.tensors[name].format, scales)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ loses on the same data in plain order. It never exceeds the worst-case bound.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import sqrt
+from math import hypot, sqrt
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def verify_output(program: Program, inputs: Mapping[str, Array], output: Array) 
             exponents = 0 if target.is_integer else exponent_of(reference.exact[counted], target.min_exponent)
             ulps = np.nan_to_num(np.ldexp(errors, target.fraction_bits - exponents))
             largest_error, largest_ulps = errors.max(initial=largest_error), ulps.max(initial=largest_ulps)
-            error_norm = np.hypot(error_norm, _norms(errors, 0))
+            error_norm = hypot(error_norm, _norms(errors, 0))
             total_ulps += ulps.sum()
             advance(found.size)
     figures = (largest_error, error_norm / sqrt(finite or 1), largest_ulps, total_ulps / (finite or 1))
