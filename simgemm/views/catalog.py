@@ -29,11 +29,11 @@ def listing(kind: str | None = None) -> str:
     wanted = [each for each in KINDS if kind is None or kind.lower() in (each, each[:-1])]
     if not wanted:
         raise unknown("kind", kind, KINDS)
-    archs = [load_arch(name) for name in files.shipped("arch")]
+    archs = [load_arch(name) for name in sorted(files.shipped("arch"))]
     tables = {
         "archs": (
-            ("name", "cores", "default kernel", "what it is"),
-            [(arch.name, arch.cores, arch.default_kernel, arch.description) for arch in archs],
+            ("name", "default kernel", "what it is"),
+            [(arch.name, arch.default_kernel, arch.description) for arch in archs],
         ),
         "kernels": (
             ("name", "what it is"),
@@ -125,7 +125,9 @@ def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
     for paragraph in inspect.cleandoc(family.__doc__ or "").split("\n\n")[1:]:
         yield _paragraph(paragraph)
     archs = [
-        name for name in files.shipped("arch") if family.portable or family.name in load_arch(name).kernels
+        name
+        for name in sorted(files.shipped("arch"))
+        if family.portable or family.name in load_arch(name).kernels
     ]
     yield _paragraph(f"Runs on {'any arch' if family.portable else ', '.join(archs)}.")
 
@@ -155,7 +157,12 @@ def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
             if parts[0] in own
         ],
     )
-    yield _block("Vendor's names that are refused", list(family.refusals.items()))
+    refused: dict[str, list[str]] = {}
+    for name, reason in family.refusals.items():
+        refused.setdefault(reason, []).append(name)
+    yield _block(
+        "Vendor's names that are refused", [[f"{', '.join(names)}: {why}"] for why, names in refused.items()]
+    )
     yield _paragraph("Each name is a scenario key, a CSV column, a Python keyword and, with hyphens, a flag.")
 
 
@@ -179,7 +186,7 @@ def _value(family: type[Kernel[Any]], name: str, field: FieldInfo, shown: dict[s
 
 
 def _also(family: type[Kernel[Any]], name: str) -> str:
-    aliases = [alias for alias, own in (ALIASES | dict(family.aliases)).items() if own == name]
+    aliases = [alias for alias, own in (ALIASES | dict(family.aliases)).items() if own == name != alias]
     return f" Also: {', '.join(aliases)}." if aliases else ""
 
 

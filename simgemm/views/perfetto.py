@@ -91,6 +91,7 @@ class _Events:
             flow = {"cat": "waited for", "name": trace.reason_name(trace.reason[row]), "id": row}
             # A flow binds to the slice that encloses its time, so it must leave before its giver ends.
             leaving = max(since, min(until, arrival) - 1)
+            arrival = max(arrival, leaving)
             for op, time_ns, kind in ((giver, leaving, {"ph": "s"}), (row, arrival, {"ph": "f", "bp": "e"})):
                 yield flow | kind | self._track(trace.core[op], trace.pipe[op]) | {"ts": time_ns / 1e3}
 

@@ -42,10 +42,12 @@ class Chip {
       this.pipeBoxes[at].textContent = this.pipeBoxes[at].title = `${run.pipes[pipe]}: ${doing}`;
       this.pipeBoxes[at].classList.toggle("working", state[span] === WORKING);
     });
+    const phase = run.phaseEnds.slice(0, -1).filter((end) => end < time).length;
     const hasPlaces = core.slots.some(({ place }) => place);
     core.slots.forEach(({ ring, place, number, spans }, at) => {
       const [span, box] = [run.spanAt(spans, time), this.slotBoxes[at]];
       const { name, bytes } = run.rings[ring];
+      box.parentNode.hidden = run.rings[ring].phase !== phase;
       box.dataset.state = span < 0 ? "free" : run.slotStates[state[span]];
       box.firstChild.textContent = `${hasPlaces ? `block ${place} ` : ""}${name} [${number}] ${box.dataset.state}`;
       box.lastChild.textContent = op[span] >= 0 ? run.box(op[span], run.template(op[span]).holds) : "\u00a0";

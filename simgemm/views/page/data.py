@@ -8,12 +8,11 @@ import numpy as np
 
 from simgemm.analysis.critical_path import critical_path
 from simgemm.numerics.formats import Array
-from simgemm.program import Ring
 from simgemm.result import Result
 from simgemm.trace import FIRST_SEMAPHORE, Template, Trace
 from simgemm.views.captions import core_title, op_subject, tensor_subject
 from simgemm.views.excerpt import Excerpt
-from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans
+from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans, phase_ends
 from simgemm.views.selection import last_core
 from simgemm.views.slots import SLOT_STATE_NAMES, slot_histories
 from simgemm.views.style import SLOT_COLOURS
@@ -78,7 +77,12 @@ def page_data(result: Result, part: Excerpt) -> dict[str, Any]:
         "sharesPipes": any(lanes.sharers(pipe) > 1 for pipe in lanes.pipes),
         "tiers": _tiers(trace),
         "levels": list(arch.memory),
-        "rings": [_ring(ring) for ring in trace.rings],
+        "rings": [
+            {"name": ring.name, "buffer": ring.buffer, "bytes": ring.slot_bytes, "phase": number}
+            for number, phase in enumerate(trace.program.phases)
+            for ring in phase.rings
+        ],
+        "phaseEnds": phase_ends(trace).tolist(),
         "templates": [_template(trace, template) for template in trace.templates],
         "reasons": [trace.reason_name(reason) for reason in range(FIRST_SEMAPHORE + len(trace.semaphores))],
         "states": STATE_NAMES,
@@ -130,10 +134,6 @@ def _tiers(trace: Trace) -> list[dict[str, Any]]:
         }
         for depth in range(1, last + 2)
     ]
-
-
-def _ring(ring: Ring) -> dict[str, Any]:
-    return {"name": ring.name, "buffer": ring.buffer, "bytes": ring.slot_bytes}
 
 
 def _template(trace: Trace, template: Template) -> dict[str, Any]:

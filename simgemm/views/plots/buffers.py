@@ -1,5 +1,7 @@
 """A lane for each buffer slot: filling, full, being read, or free."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -13,8 +15,8 @@ from simgemm.views.selection import Selection, Window, close_up, most_ops
 from simgemm.views.slots import BEING_READ, FILLING, FULL, SLOT_STATE_NAMES, slot_histories
 
 MAX_CORES = 4
-MAX_SLOTS = 64
-_MOST_WRITES_DRAWN = 200
+MAX_SLOTS = 40
+_MOST_WRITES_DRAWN = 120
 _CLOSE_UP_WRITES = 40
 _LOOKS: dict[int, parts.Look] = {
     FILLING: {"facecolor": style.ORANGE, "linewidth": 0},
@@ -28,7 +30,9 @@ def draw(result: Result, selection: Selection) -> Figure:
     trace, clock_mhz = result.trace, result.resolved.arch.clock_mhz
     cores, window = selection.cores_or_last(trace, MAX_CORES), selection.window(trace)
     every = [(core, slot) for core in cores for slot in slot_histories(trace, core)]
-    slots = every[:MAX_SLOTS]
+    # Every ring gives up its later slots before any ring is left out.
+    depth = sorted(slot.number for _, slot in every)[MAX_SLOTS] if len(every) > MAX_SLOTS else math.inf
+    slots = [(core, slot) for core, slot in every if slot.number < max(depth, 1)][:MAX_SLOTS]
     has_places = any(slot.place for _, slot in slots)
     names = [
         (f"core {core}  " if len(cores) > 1 else "")
@@ -68,7 +72,7 @@ def draw(result: Result, selection: Selection) -> Figure:
     height = 1.2 + (len(names) * 0.26 + 0.7) * (2 if detail else 1)
     with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
         lane_panels(figure, names, clock_mhz, window, detail, paint_shares, paint_each)
-        cut = f" The first {len(slots)} of {len(every)} are shown." if len(every) > len(slots) else ""
+        cut = f" {len(slots)} of the {len(every)} slots are shown." if len(every) > len(slots) else ""
         parts.heading(figure, result, f"What each buffer slot is doing.{cut}")
         parts.legend(
             figure, {SLOT_STATE_NAMES[state]: look for state, look in _LOOKS.items()} | {"free": _FREE}
