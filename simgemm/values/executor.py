@@ -62,7 +62,9 @@ def check_computable(program: Program) -> None:
 def matrix_rule(program: Program) -> Rule:
     """The arithmetic of the pipe on which the program multiplies."""
     problem = program.problem
-    pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(problem.dtype)
+    pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(
+        problem.dtype
+    )
     return unit_named(program.arch.pipe(pipe).arithmetic).rule_for(problem.dtype, problem.acc_dtype)
 
 

@@ -6,8 +6,8 @@ Errors that all lean one way can exceed that, so where an element does, the tole
 loses on the same data in plain order. It never exceeds the worst-case bound.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from math import hypot, sqrt
 
 import numpy as np
@@ -91,7 +91,7 @@ class _Reference:
         self._bound = np.outer(row_norms, column_norms)
         c = problem.beta * inputs["c"][patch].astype(np.float64) if "c" in inputs else 0
         bias = inputs["bias"][patch.batch, :, patch.columns].astype(np.float64) if "bias" in inputs else 0
-        self._addends = np.abs(c) + np.abs(bias)
+        self._start, self._addends = c + bias, np.abs(c) + np.abs(bias)
         self.exact: Array = problem.alpha * self._product + c + bias
         if problem.acc_dtype == "int32" and not self._is_exact:
             self.exact = problem.alpha * _wrapped(self._product) + c + bias
@@ -114,12 +114,27 @@ class _Reference:
         accepted = self._within(found, np.minimum(random, worst) + underflow)
         if accepted.all():
             return accepted
-        start = np.zeros(found.shape, held.carrier)
-        plain = self._plain.sum_of(self._patch, start, lambda done: None)
-        lost = alpha * np.abs(plain - self._product) / size
-        leaning = _PLAIN_ORDER_MARGIN * lost[np.isfinite(lost)].max(initial=0) * size
-        overflowed = ~np.isfinite(plain) & ~np.isfinite(found) & (self._bound >= held.largest / 2)
-        return np.asarray(self._within(found, np.minimum(random + leaning, worst) + underflow) | overflowed)
+        lost, overflowed = 0.0, np.zeros(found.shape, bool)
+        for error in self._errors_of_plain_orders():
+            relative = alpha * np.abs(error) / size
+            lost = relative[np.isfinite(relative)].max(initial=lost)
+            overflowed |= ~np.isfinite(error) & ~np.isfinite(found) & (self._bound >= held.largest / 2)
+        tolerance = np.minimum(random + _PLAIN_ORDER_MARGIN * lost * size, worst) + underflow
+        return np.asarray(self._within(found, tolerance) | overflowed)
+
+    def _errors_of_plain_orders(self) -> Iterator[Array]:
+        """What the unit loses summing from zero; from C and the bias; and in the parts of a split k."""
+        plain, problem = self._plain, self._plain.operands.problem
+        zeros = np.zeros(self._product.shape)
+        orders = [(plain, zeros)]
+        if self._addends.any():
+            orders.append((plain, zeros + self._start))
+        if problem.split_k > 1 and not problem.promote_k:
+            in_parts = problem.model_copy(update={"promote_k": ceil_div(problem.k, problem.split_k)})
+            orders.append((replace(plain, operands=replace(plain.operands, problem=in_parts)), zeros))
+        for order, start in orders:
+            acc = round_to(start, FORMATS[problem.acc_dtype])
+            yield order.sum_of(self._patch, acc.copy(), lambda done: None) - (self._product + acc)
 
     @property
     def _is_exact(self) -> bool:

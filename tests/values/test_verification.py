@@ -62,6 +62,20 @@ def test_errors_that_all_lean_one_way_pass():
     assert result.verification.largest_ulps > 2 * 30000**0.5
 
 
+@pytest.mark.parametrize("value", np.linspace(0.05, 0.95, 10))
+def test_leaning_errors_pass_from_a_bias_and_in_a_split(value):
+    a = np.full((1, 1, 2048), value, np.float32)
+    inputs = {"a": a, "b": a.swapaxes(1, 2)}
+    sizes = {"m": 1, "n": 1, "k": 2048, "dtype": "f32"}
+    half = simgemm.matmul(a[..., :1024], inputs["b"][:, :1024], unit="fma-chain")
+    assert verify_output(program_on("fma-chain", split_k=2, **sizes), inputs, half + half).passed
+    bias = np.float32([[[5000]]])
+    output = simgemm.matmul(**inputs, acc=bias, unit="fma-chain")
+    assert verify_output(
+        program_on("fma-chain", has_bias=True, **sizes), inputs | {"bias": bias}, output
+    ).passed
+
+
 def test_the_figures_of_a_case_worked_by_hand():
     program = program_on("fma-chain", m=1, n=4, k=1)
     inputs = {"a": np.float32([[[1]]]), "b": np.float32([[[1, 1, 4, 1]]])}
