@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from simgemm.values.ordering import Race
     from simgemm.values.verification import Verification
 
+RATIO_COLUMNS = "Ratio columns"
+"""The title in `details` of the busy shares under the vendor's names."""
+
 
 @dataclass(frozen=True)
 class BufferUse:
@@ -119,7 +122,9 @@ class Result:
 
     @property
     def details(self) -> dict[str, Any]:
-        return self.resolved.kernel.details()
+        kernel = self.resolved.kernel
+        ratios = {title: self.pipes[pipe].busy for pipe, title in kernel.pipe_titles.items()}
+        return kernel.details() | ({RATIO_COLUMNS: ratios} if ratios else {})
 
     def to_dict(self) -> dict[str, Any]:
         """What `run --json` prints."""

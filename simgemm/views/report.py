@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from simgemm.case_names import TRIPLES
 from simgemm.problem import Problem
 from simgemm.program import Phase
-from simgemm.result import Result
+from simgemm.result import RATIO_COLUMNS, Result
 from simgemm.simulation import MAX_TRACE_OPS
 from simgemm.views.text import bytes_text, cell_text, counted, number_text
 
@@ -88,6 +88,8 @@ def sections(result: Result) -> Iterator[Section]:
         note=f"Reading each input and writing D once takes {bytes_text(problem.least_bytes)}{cached}.",
     )
     for title, content in result.details.items():
+        if title == RATIO_COLUMNS:
+            content = {column: Share(share) for column, share in content.items()}
         yield _detail(title, content)
 
 

@@ -36,6 +36,9 @@ def run(
     bias: Annotated[Path | None, _file("--bias", "The n values added to each row.")] = None,
     scale_a: Annotated[Path | None, _file("--scale-a", "The scales of A.")] = None,
     scale_b: Annotated[Path | None, _file("--scale-b", "The scales of B.")] = None,
+    pto_data: Annotated[
+        Path | None, _file("--pto-data", "Run a PTO sample's .bin files and compare with golden.bin.", "DIR")
+    ] = None,
     output: Annotated[Path | None, _file("--output", "Write the result D.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     explain: Annotated[
@@ -64,6 +67,7 @@ def run(
 ) -> None:
     """Simulate one case."""
     from simgemm.matrix_files import load_matrix, save_matrix
+    from simgemm.pto_sample import run_sample, sample_paths
     from simgemm.simulation import run_layers
     from simgemm.views.outputs import Outputs, pair_plots
     from simgemm.views.selection import select
@@ -79,10 +83,15 @@ def run(
     matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
     named = [*context.args, *(layer.folder / str(value) for layer in layers for _, value in layer.items())]
     inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
-    files.check_outputs([output, *outputs.paths], inputs)
+    if pto_data and any(matrices.values()):
+        raise SimgemmError("--pto-data gives all the inputs. Leave out --a, --b and the other matrices.")
+    files.check_outputs([output, *outputs.paths], inputs + (sample_paths(pto_data) if pto_data else []))
 
-    arrays = {name: load_matrix(path) for name, path in matrices.items() if path}
-    result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
+    if pto_data:
+        result = run_sample(pto_data, layers, fast=fast)
+    else:
+        arrays = {name: load_matrix(path) for name, path in matrices.items() if path}
+        result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
     if output:
         save_matrix(output, result.output)
 
