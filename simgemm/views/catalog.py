@@ -87,7 +87,7 @@ def _arch(arch: Arch) -> Iterator[str]:
         parts = key.split(".")
         depth = 0 if len(parts) == 1 else 1 if parts[0] == "buffers" else 2
         is_number = type(value) in (int, float)
-        known = arch.provenance.get(key, Provenance() if is_number else None)
+        known = arch.provenance.get(key, Provenance.model_validate({}) if is_number else None)
         bounds = f" (may be fitted in {known.fit[0]:g} to {known.fit[1]:g})" if known and known.fit else ""
         groups.setdefault(f"[{'.'.join(parts[:depth])}]" if depth else "Chip", []).append(
             (

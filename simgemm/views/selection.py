@@ -111,7 +111,7 @@ def _read_cores(cores: Any) -> tuple[int, ...]:
     if isinstance(cores, str):
         if cores.strip().lower() == "all":
             return ()
-        parts = cores.split(",")
+        parts: list[Any] = cores.split(",")
     else:
         parts = [cores] if isinstance(cores, Integral) or not isinstance(cores, Iterable) else list(cores)
     chosen: list[int] = []

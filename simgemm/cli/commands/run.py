@@ -81,7 +81,10 @@ def run(
         )
     layers = case_layers(context.args)
     matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
-    named = [*context.args, *(layer.folder / str(value) for layer in layers for _, value in layer.items())]
+    named = [
+        *context.args,
+        *(str(layer.folder / str(value)) for layer in layers for _, value in layer.items()),
+    ]
     inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
     if pto_data and any(matrices.values()):
         raise SimgemmError("--pto-data gives all the inputs. Leave out --a, --b and the other matrices.")

@@ -82,7 +82,7 @@ def stack(
     """Pile up each interval's shares from `base`. All of the time reaches `full`."""
     heights = base + (full - base) * np.cumsum(np.vstack((np.zeros(shares.shape[1]), shares)), axis=0)
     heights = np.hstack((heights, heights[:, -1:]))
-    for state in np.flatnonzero(shares.any(axis=1)):
+    for state in np.flatnonzero(shares.any(axis=1)).tolist():
         axes.fill_between(edges, heights[state], heights[state + 1], step="post", **looks[state])
 
 

@@ -40,7 +40,7 @@ def draw(result: Result, selection: Selection) -> Figure:
             axes.plot((left, peak / rate), (left * rate, peak), dashes, color=colour, label=label)
             if intensity := intensities.get(name):
                 label = f"this case at {name}: {number_text(intensity, 3)} FLOP/B"
-                look = {"markersize": 9, "markeredgewidth": 2, "fillstyle": "none", "zorder": 3}
+                look: parts.Look = {"markersize": 9, "markeredgewidth": 2, "fillstyle": "none", "zorder": 3}
                 axes.plot(intensity, result.tflops, marker, color=colour, label=label, **look)
         label = f"each byte moved once: {number_text(best, 3)} FLOP/B"
         axes.axvline(best, color=style.GREY, linestyle=":", label=label)

@@ -25,7 +25,7 @@ _CLOSE_UP_OPS = 40
 _LANE_INCHES = 0.46
 _LABEL_COLUMNS = 145
 """How many characters of a label would span the axes."""
-_FOREIGN = {"facecolor": "#A8A8A8", "linewidth": 0}
+_FOREIGN = "#A8A8A8"
 
 
 def draw(result: Result, selection: Selection) -> Figure:
@@ -58,7 +58,7 @@ def draw_several(results: Sequence[Result], labels: Sequence[str] | None, select
             crowded = painter.is_crowded((since, until))
             (painter.shares if crowded else painter.each_op)(axes, (since, until))
             parts.lane_axis(axes, painter.names)
-            parts.time_axis(axes, *window_us, labelled=axes is panels[-1])
+            parts.time_axis(axes, window_us[0], window_us[1], labelled=axes is panels[-1])
             painter.busy_labels(axes)
             axes.axvline(result.time_us, color=style.INK, linewidth=0.8, linestyle="--")
             note = " (heights are shares of the time)" if crowded else ""
@@ -105,11 +105,12 @@ class _Painter:
         return most_ops(self.spans, window) > _MOST_OPS_DRAWN
 
     def busy_labels(self, axes: Axes) -> None:
+        """Each pipe's figure from the report, which is a mean over the cores."""
         if len(self.cores) == 1:
             right = axes.secondary_yaxis("right")
             right.set_yticks(range(len(self._busy)), [f"{busy:.0%}" for busy in self._busy])
             right.set_ylabel("busy (mean of cores)", color=style.GREY, fontsize=8)
-            right.tick_params(length=0)
+            right.tick_params(length=0, pad=6)
             right.spines[:].set_visible(False)
 
     def shares(self, axes: Axes, window: Window) -> None:
@@ -159,7 +160,7 @@ class _Painter:
             axes.add_collection(
                 parts.rectangles(*times, height - 0.2, height + 0.2, **parts.STATE_LOOKS[state])
             )
-            if np.sum(own.until - own.since) > 0.1 * column_cycles:
+            if np.sum(own.until - own.since) > 0.3 * column_cycles:
                 self.states.add(state)
         for since, until, state, row in zip(*waits, strict=True):
             name = f"until {self.trace.reason_name(self.trace.reason[row])}"
@@ -171,7 +172,7 @@ class _Painter:
         trace, clock_mhz = self.trace, self.clock_mhz
         own, slots = trace.core[work.row] == core, self.lanes.slot[work.row]
         colours = [
-            style.SLOT_COLOURS[slot % len(style.SLOT_COLOURS)] if is_own else _FOREIGN["facecolor"]
+            style.SLOT_COLOURS[slot % len(style.SLOT_COLOURS)] if is_own else _FOREIGN
             for slot, is_own in zip(slots, own, strict=True)
         ]
         # A white edge parts neighbours, but would swallow a narrow op.
@@ -220,7 +221,7 @@ def _legend(painters: list[_Painter]) -> dict[str, parts.Look | Artist]:
         if own := [str(slot) for slot in slots if slot % len(style.SLOT_COLOURS) == number]:
             entries[f"slot {', '.join(own[:2])}{', ...' if own[2:] else ''}"] = {"facecolor": colour}
     if any(painter.has_foreign for painter in painters):
-        entries["another core's op"] = _FOREIGN
+        entries["another core's op"] = {"facecolor": _FOREIGN}
     if any(painter.has_latency for painter in painters):
         entries["latency"] = Line2D([], [], color=style.INK, linewidth=0.8)
     for state in sorted(set().union(*(painter.states for painter in painters))):
