@@ -30,7 +30,7 @@ _LIMITERS = {"matrix": "the matrix unit", "free_slot": "too few slots"}
 _BINDING_SHARE = 0.1
 """A cause that idles the matrix unit for less than this share of the time is a loss, but not the limit."""
 _SLOT_WEIGHT = 3
-"""Without a slot, loading and multiplying take turns. That binds once the waits are a quarter of the round."""
+"""Without a slot, loading and multiplying take turns. That binds once waiting is a quarter of a round."""
 _NOTABLE_SHARE = 0.02
 
 

@@ -130,9 +130,9 @@ class Grid:
                     errors.append(error)
         if not found:
             raise errors[0]
-        for error in errors:
-            if str(error).startswith("Unknown kernel"):
-                raise error
+        for each in errors:
+            if str(each).startswith("Unknown kernel"):
+                raise each
         return list(found.values())
 
     def _swept_keys(self, arch: Arch) -> list[str]:

@@ -49,7 +49,7 @@ def triton_pruner(
         # A name that the user has mapped, such as an N that means k, has no second meaning.
         unmapped = {key: value for key, value in arguments.items() if key not in getters.values()}
         found = {
-            name: each for key, each in unmapped.items() if (name := known.get(squeeze(key))) in automatic
+            name: each for key, each in unmapped.items() if (name := known.get(squeeze(key), "")) in automatic
         }
         found |= {name: _get(name, getter, arguments) for name, getter in getters.items()}
         if "dtype" not in found and "dtype" not in given:
@@ -72,8 +72,8 @@ def triton_pruner(
             {name: value for name, value in case.items() if problem.get(name) != value} for case in cases
         ]
         for config, change in zip(configs, changes, strict=True):
-            if getattr(config, "num_ctas", 1) != 1:
-                change["num_ctas"] = config.num_ctas  # The kernel refuses it, so the config is kept.
+            if (ctas := getattr(config, "num_ctas", 1)) != 1:
+                change["num_ctas"] = ctas  # The kernel refuses it, so the config is kept.
         count = ceil(top * len(configs)) if top < 1 else int(top)
         try:
             ranking = rank(Space(layers), changes, count, jobs=1, distinct=False)

@@ -119,7 +119,7 @@ def tune_layers(
     names = dict.fromkeys(name for candidate in candidates for name in candidate)
     return Tuning(
         tilings,
-        default and _tiling(default, default),
+        _tiling(default, default) if default else None,
         len(candidates),
         len(candidates) - len(ranking.problems),
         ranking.simulated,
@@ -242,7 +242,7 @@ def _tiling(result: Result, default: Result | None) -> Tiling:
         result.case,
         result.time_us,
         result.tflops,
-        default and gain_percent(default.time_us, result.time_us),
+        gain_percent(default.time_us, result.time_us) if default else None,
         breakdown.limiter,
         breakdown.bound,
         result.resolved.kernel.source(),

@@ -79,10 +79,8 @@ class Workload(Report):
     def __str__(self) -> str:
         blocks = []
         for tokens, by_chip in self._groups.items():
-            title = [
-                ", ".join(filter(None, [_chip_text(gemms), tokens and counted(tokens, "token")]))
-                for gemms in by_chip.values()
-            ]
+            size = f", {counted(tokens, 'token')}" if tokens else ""
+            title = [_chip_text(gemms) + size for gemms in by_chip.values()]
             blocks += [
                 "\n".join(title),
                 _one_chip(*by_chip.values()) if len(by_chip) == 1 else _side_by_side(by_chip),

@@ -49,7 +49,7 @@ def test_the_command_prints_a_table_json_and_csv(cli, tmp_path):
 
 
 def test_mistakes(cli, tmp_path):
-    with pytest.raises(simgemm.SimgemmError, match="No tiling can run.*does not fit"):
+    with pytest.raises(simgemm.SimgemmError, match=r"No tiling can run.*does not fit"):
         simgemm.tune(**SMALL, tile="512x512x512")
     with pytest.raises(simgemm.SimgemmError, match="top = 0"):
         simgemm.tune(**SMALL, top=0)
@@ -103,5 +103,5 @@ def test_the_pruner_names_what_it_cannot_find():
         simgemm.triton_pruner(names={"tile_mm": "BM"})
     with pytest.raises(simgemm.SimgemmError, match="Unknown arch"):
         simgemm.triton_pruner("h1000")
-    with pytest.raises(simgemm.SimgemmError, match="which argument is m.*rows"):
+    with pytest.raises(simgemm.SimgemmError, match=r"which argument is m.*rows"):
         simgemm.triton_pruner()([config(64, 64)], launch(rows=1, N=1, K=1))
