@@ -11,6 +11,7 @@ import time
 import simgemm
 from simgemm import files
 from simgemm.arch import load_arch
+from simgemm.kernels import kernel_names
 from simgemm.views.text import table
 
 CHIPS = ("toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "mtt-s5000", "kunpeng-920f", "h100-sxm")
@@ -20,7 +21,7 @@ def main() -> None:
     rows = []
     for name in (name for name in CHIPS if name in files.shipped("arch")):
         arch = load_arch(name)
-        for kernel in sorted({arch.default_kernel, *arch.kernels}):
+        for kernel in sorted({arch.default_kernel, *arch.kernels} & set(kernel_names())):
             if sys.argv[1:] and kernel not in sys.argv[1:]:
                 continue
             case = {"arch": name, "kernel": kernel, "m": 4096, "n": 4096, "k": 4096, "jobs": 1}
