@@ -23,14 +23,18 @@ class Block(NamedTuple):
     tile_n: int
     tile_k: int
 
+    def b_slots(self, atom: Atom) -> int:
+        """How many panels of B stay cached: all of the tile's, if a later panel of A meets them again."""
+        return self.tile_n // atom.n if self.tile_m > atom.m else 1
+
     def sum_slots(self, atom: Atom, k: int) -> int:
         """How many atoms' sums stay cached: the whole tile's, if a later call goes on with them."""
         atoms = self.tile_m // atom.m * (self.tile_n // atom.n)
         return max(atoms, WRITES_IN_FLIGHT) if k > self.tile_k else WRITES_IN_FLIGHT
 
     def cached_bytes(self, atom: Atom, k: int) -> float:
-        """One panel of A, every panel of B, and the sums."""
-        panels = (atom.m + self.tile_n) * min(self.tile_k, k) * FORMATS[atom.dtype].bytes
+        """One panel of A, the panels of B, and the sums."""
+        panels = (atom.m + self.b_slots(atom) * atom.n) * min(self.tile_k, k) * FORMATS[atom.dtype].bytes
         return panels + self.sum_slots(atom, k) * atom.m * atom.n * FORMATS[atom.acc_dtype].bytes
 
 

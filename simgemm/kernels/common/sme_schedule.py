@@ -97,7 +97,7 @@ class WholeAtoms(_Loops):
         longest = max(shape.k for shape in phase.census)
         depth, slots = min(block.tile_k, longest), block.sum_slots(atom, longest)
         self._a = phase.ring("A panel", operands.a.name, "cache", (atom.m, depth))
-        self._b = phase.ring("B panels", operands.b.name, "cache", (depth, atom.n), block.tile_n // atom.n)
+        self._b = phase.ring("B panels", operands.b.name, "cache", (depth, atom.n), block.b_slots(atom))
         self._sums = phase.ring("sums", "d", "cache", (atom.m, atom.n), slots, dtype=atom.acc_dtype)
         self._arriving = {
             ring: Semaphore(f"{ring.name} arriving", 0, "data", ceil_div(depth, atom.step_k))
