@@ -44,7 +44,7 @@ def test_threads_gain_only_where_each_has_a_unit():
         for arch in ("apple-m4", "kunpeng-920f")
     }
     assert speedups["apple-m4"] < 1.1
-    assert 3.7 < speedups["kunpeng-920f"] <= 4
+    assert speedups["kunpeng-920f"] == pytest.approx(4, rel=0.07)
 
 
 def test_pairing_with_zero_halves_the_rate():

@@ -52,35 +52,31 @@ def ranked_blocks(
     rows, columns, depths_k = ([given[name]] if name in given else sizes for name, sizes in choices.items())
     blocks = [Block(m, n, depth) for m in rows for n in columns for depth in depths_k]
     fitting = [block for block in blocks if block.cached_bytes(atom, k) <= arch.capacity_bytes("cache")]
+    return sorted(fitting, key=lambda block: _rough_cycles(problem, arch, atom, threads, block)) or blocks[:1]
 
-    pipe = arch.pipes[arch.matrix_pipe(problem.dtype)]
-    macs_per_cycle = pipe.macs_per_cycle[problem.dtype] / min(threads, pipe.shared_by_cores)
-    levels = list(arch.memory.values())[list(arch.memory).index(last_cache(arch)) :]
-    call_cycles = (
-        2 * atom.m * atom.n * FORMATS[atom.acc_dtype].bytes / levels[0].rate_bytes_per_cycle(arch.clock_mhz)
-    )
 
-    def rough_cycles(block: Block) -> float:
-        """Only to rank blocks, trading the reuse of large ones against the balance of small ones."""
-        tiles = ceil_div(problem.m, block.tile_m) * ceil_div(problem.n, block.tile_n)
-        tiles *= problem.batch * problem.split_k
-        busy = min(tiles, threads)
-        bytes_per_cycle = min(
-            level.rate_bytes_per_cycle(arch.clock_mhz) / min(busy, level.shared_by_cores or busy)
-            for level in levels
-        )
-        m, n = (
-            extent / ceil_div(extent, size) if tiles > threads else size
-            for extent, size in (
-                (round_up(problem.m, atom.m), block[0]),
-                (round_up(problem.n, atom.n), block[1]),
-            )
-        )
-        calls = m * n / (atom.m * atom.n) * ceil_div(k, block.tile_k)
-        fetching = (m + n) * k * problem.element_bytes / bytes_per_cycle
-        return ceil_div(tiles, threads) * (m * n * k / macs_per_cycle + calls * call_cycles + fetching)
+def _rough_cycles(problem: Problem, arch: Arch, atom: Atom, threads: int, block: Block) -> float:
+    """Only to rank blocks, trading the reuse of large ones against the balance of small ones."""
+    k = ceil_div(problem.k, problem.split_k)
+    down, across = ceil_div(problem.m, block.tile_m), ceil_div(problem.n, block.tile_n)
+    tiles = down * across * problem.batch * problem.split_k
+    busy = min(tiles, threads)
+    rows = min(block.tile_m // atom.m, ceil_div(problem.m, atom.m))
+    columns = min(block.tile_n // atom.n, ceil_div(problem.n, atom.n))
 
-    return sorted(fitting, key=rough_cycles) or blocks[:1]
+    rates = []
+    for level in list(arch.memory.values())[list(arch.memory).index(last_cache(arch)) :]:
+        merged = level.merge_share * (1 - min(busy, level.merge_cores) ** -0.5)
+        sharers = min(busy, level.shared_by_cores or busy) * (1 - merged)
+        rates.append(level.rate_bytes_per_cycle(arch.clock_mhz) / sharers)
+    pipe = arch.pipes[arch.matrix_pipe(atom.dtype)]
+    multiplying = atom.m * atom.n * k / pipe.macs_per_cycle[atom.dtype] * min(busy, pipe.shared_by_cores)
+    moving_sums = 2 * atom.m * atom.n * FORMATS[atom.acc_dtype].bytes / rates[0] * ceil_div(k, block.tile_k)
+    fetching = (rows * atom.m + columns * atom.n) * k * problem.element_bytes / min(rates)
+    # Only the calls in the tile's first row and column overlap with fetching.
+    each = multiplying + moving_sums
+    tile_cycles = (rows - 1) * (columns - 1) * each + max((rows + columns - 1) * each, fetching)
+    return ceil_div(tiles, threads) * tile_cycles
 
 
 def _sizes(panel: int, extent: int) -> list[int]:

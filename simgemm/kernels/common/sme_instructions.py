@@ -97,7 +97,8 @@ class Instructions:
                     self._za[number],
                     m=(corner[0] + row * side, side),
                     n=(corner[1] + column * side, side),
-                    k=(k, atom.ways),
+                    k=(k, atom.step_k),
+                    instruction=(side, side, atom.ways),
                     start="zero" if zeroes else "keep",
                     wait=[*first_reads, self._settled[number]],
                     signal=[*last_reads, self._settled[number]],
@@ -140,10 +141,9 @@ class Instructions:
                 ring[use],
                 m=m,
                 n=n,
-                k=(corner[2], atom.ways),
+                k=(corner[2], atom.step_k),
                 wait=[into.full, ring.free],
                 signal=[into.free, ring.full],
-                passes=1 / atom.ways,
             )
 
 
