@@ -198,6 +198,8 @@ class KuplMma(Kernel[Params]):
         params, atom = self.params, self.atom
         lines = [] if self._is_kupls else [f"// KUPL lacks this {atom.m} x {atom.n} atom: use intrinsics."]
         lines.append(f"// Call for each atom of a {params.tile_m} x {params.tile_n} tile, on packed panels.")
+        if not atom.loads_c:
+            lines.append("// This atom does not load C: put the sums to go on from into ZA yourself.")
         for name, layout in zip("abc", atom.call_layouts(params.tile_k), strict=True):
             shape, stride = _in_cpp("shape", layout.shape), _in_cpp("stride", layout.stride)
             lines.append(f"auto layout_{name} = make_layout({shape}, {stride});")

@@ -90,13 +90,24 @@ def test_a_huge_gemm_stays_a_small_program():
     assert 0 < result.peak_share < 1
 
 
-def test_the_published_rows_that_were_not_fitted():
-    with (ROOT / "measurements" / "kunpeng-920f.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["tiling_known"] == row["held_out"] == "true"]
+def test_the_published_rows_with_a_known_tile_are_within_a_fifth():
+    errors, _ = errors_percent("kunpeng-920f", tiling_known="true")
+    assert len(errors) == 19 and np.mean(errors) < 20
+
+
+@pytest.mark.parametrize(("arch", "tiling_known"), [("kunpeng-920f", "true"), ("apple-m4", "false")])
+def test_an_arch_states_its_error_on_the_rows_that_were_not_fitted(arch, tiling_known):
+    errors, stated = errors_percent(arch, tiling_known=tiling_known, held_out="true")
+    assert (stated.rows, stated.fitted) == (len(errors), False)
+    assert stated.mean_error_percent == pytest.approx(np.mean(errors), abs=1)
+
+
+def errors_percent(arch, **wanted):
+    """Of the measured rows that have these cells; and what the arch says of its accuracy."""
+    with (ROOT / "measurements" / f"{arch}.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row.items() >= wanted.items()]
     errors = []
     for row in rows:
         result = simgemm.estimate(**{name: row[name] for name in row if name not in NOT_CASE_VALUES})
         errors.append(abs(result.time_us / float(row["time_us"]) - 1) * 100)
-    stated = result.resolved.arch.accuracy["kupl-mma"]
-    assert np.mean(errors) < 20
-    assert (stated.rows, stated.mean_error_percent) == (len(rows), pytest.approx(np.mean(errors), abs=1))
+    return errors, result.resolved.arch.accuracy["kupl-mma"]
