@@ -252,9 +252,12 @@ def _atoms(problem: Problem, given: Mapping[str, Any]) -> tuple[Atom, Atom]:
 
 
 def _threads(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> int:
-    """Every core, unless they all share one unit, which one thread keeps busy."""
-    has_one_unit = arch.pipes[arch.matrix_pipe(problem.dtype)].shared_by_cores >= arch.cores
-    return int(given.get("threads", 1 if has_one_unit else arch.cores))
+    """Every core, unless they all share one unit, or one thread would be done before a team had started."""
+    pipe = arch.pipes[arch.matrix_pipe(problem.dtype)]
+    alone_cycles = problem.flops / 2 / pipe.macs_per_cycle[problem.dtype]
+    is_cached = problem.least_bytes < arch.capacity_bytes("cache")
+    is_small = is_cached and alone_cycles < arch.kernel_cost(KuplMma.name, "fork_cycles")
+    return int(given.get("threads", 1 if is_small or pipe.shared_by_cores >= arch.cores else arch.cores))
 
 
 def _with_depth(atom: Atom, given: Mapping[str, Any]) -> Mapping[str, Any]:

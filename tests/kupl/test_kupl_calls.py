@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from conftest import ROOT
 
 import simgemm
 from simgemm import SimgemmError, kupl
@@ -88,7 +89,7 @@ def test_the_calls_take_as_long_as_the_scenario(arch):
     assert core.time_us == pytest.approx(simgemm.estimate("kupl-f64", arch=arch).time_us, rel=0.02)
 
 
-def test_the_emulators_bits(shared):
+def test_the_emulators_bits():
     atoms = {
         "f64": F64,
         "f32": "MMA_32x32x1_F32F32F32",
@@ -96,7 +97,7 @@ def test_the_emulators_bits(shared):
         "bf16": "MMA_16x64x2_BF16BF16F32",
         "s8": "MMA_16x64x4_INT8INT8INT32",
     }
-    files = sorted((shared / "musa_sme" / "vectors").glob("*.npz"))
+    files = sorted((ROOT / "tests" / "data" / "sme").glob("*.npz"))
     assert len(files) == 14
     for file in files:
         atom = "MMA_16x64x1_BF16BF16F32" if file.stem.endswith("k1") else atoms[file.stem.split("_")[0]]

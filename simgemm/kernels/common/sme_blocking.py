@@ -12,6 +12,7 @@ from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem
 
 WRITES_IN_FLIGHT = 2
+_NEVER_HIDDEN = 0.1  # of the fetching, so that of two blocks that hide it the one with less traffic wins
 _PANELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _DEPTH_BYTES = (1024, 2048, 4096)
 
@@ -76,7 +77,7 @@ def _rough_cycles(problem: Problem, arch: Arch, atom: Atom, threads: int, block:
     # Only the calls in the tile's first row and column overlap with fetching.
     each = multiplying + moving_sums
     tile_cycles = (rows - 1) * (columns - 1) * each + max((rows + columns - 1) * each, fetching)
-    return ceil_div(tiles, threads) * tile_cycles
+    return float(ceil_div(tiles, threads) * (tile_cycles + _NEVER_HIDDEN * fetching))
 
 
 def _sizes(panel: int, extent: int) -> list[int]:
