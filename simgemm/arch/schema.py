@@ -68,10 +68,8 @@ class Pipe(Record):
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
     align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
     misaligned_cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for a run without it.")
+    misaligned_slowdown: NonNegativeFloat = Field(0, description="The same, as a share of the run's time.")
     outside_cycles_per_line: NonNegativeFloat = Field(0, description="Time for a line past a matrix's edge.")
-    same_address_slowdown: NonNegativeFloat = Field(
-        0, description="Extra share of a load's time for each doubling of the cores that read its addresses."
-    )
 
     macs_per_cycle: dict[str, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
     latency_cycles_of: dict[str, NonNegativeFloat] = Field({}, description="Latencies for given input types.")
@@ -102,6 +100,12 @@ class Level(Record):
     )
     usable_share: float = Field(1, gt=0, le=1, description="Share of the capacity that holds distinct data.")
     dirty_share: float = Field(1, ge=0, le=1, description="Share of that which output may keep unwritten.")
+    miss_slowdown: NonNegativeFloat = Field(
+        0, description="Extra share of a load's time if it misses here, since only so many requests are open."
+    )
+    same_address_cores: PositiveFloat | None = Field(
+        None, description="Cores that can read one address at full rate. More of them take turns."
+    )
     outside_slowdown: NonNegativeFloat = Field(
         0, description="Time of a byte in a run that lies past a matrix's edge, over a byte read."
     )

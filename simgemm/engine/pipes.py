@@ -1,7 +1,7 @@
 """A pipe starts the ops in its queue in order, each once its semaphores have been signalled."""
 
 from collections import deque
-from math import hypot, log2
+from math import hypot
 from typing import TYPE_CHECKING, Any
 
 import simpy
@@ -41,7 +41,7 @@ class PipeRun:
         self.stalled = False
         self.flows: list[Flow] = []
         self._env, self._traffic = env, traffic
-        self._in_flight, self._crowding = pipe.transfers_in_flight, pipe.same_address_slowdown
+        self._in_flight = pipe.transfers_in_flight
         self._hides_queueing = pipe.hides_queueing
         self._moving: deque[Flight] = deque()
         self._alarm = Alarm(env, self._wake)
@@ -101,8 +101,7 @@ class PipeRun:
         if step.level_cycles:
             traffic = self._traffic[flight.tile][step.stream]
             flight.latency += step.hit_latency_cycles if flight.iteration % step.misses_every else traffic[-2]
-            if self._crowding:
-                flight.release += step.hold_cycles * self._crowding * log2(traffic[-1])
+            flight.release += step.hold_cycles * (traffic[-1] - 1)
             for level, cycles in step.level_cycles:
                 if share := traffic[level]:
                     outstanding += 1

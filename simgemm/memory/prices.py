@@ -50,9 +50,10 @@ class Runs:
             return self.count
         return self.count * ((ceil_div(self.length_bytes, step) - 1) * step / line_bytes + 1)
 
-    def misaligned(self, align_bytes: int) -> float:
-        """How many runs start off this alignment."""
-        return self.count * (1 - gcd(self.pitch_bytes, align_bytes) / align_bytes)
+    def misaligned_share(self, align_bytes: int, spacing_bytes: int) -> float:
+        """The share of runs that start off this alignment, if neighbouring copies start so far apart."""
+        step = gcd(self.pitch_bytes, align_bytes, spacing_bytes if spacing_bytes > align_bytes else 0)
+        return 1 - step / align_bytes
 
 
 def price_of(op: Op, arch: Arch) -> Price:
@@ -101,11 +102,12 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     outside_runs = Runs.of(tensor, op.size).count - runs.count if moved > inside_bytes else 0
     outside_bytes = max(outside_runs, 0) * runs.length_bytes
+    misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
+    streaming = max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
     cycles = (
         pipe.overhead_cycles
-        + max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
-        + runs.count * pipe.cycles_per_run
-        + runs.misaligned(pipe.align_bytes) * pipe.misaligned_cycles_per_run
+        + streaming * (1 + misaligned * pipe.misaligned_slowdown)
+        + runs.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
         + outside_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
     )
     levels = list(arch.memory.values())
@@ -127,6 +129,12 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
                 price.misses_every = level.fetch_bytes // runs.length_bytes
                 price.hit_latency_cycles = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
     return price
+
+
+def _spacing_bytes(op: Op, tensor: Tensor) -> int:
+    """How far apart the runs of neighbouring copies start: the length of a whole slot's runs."""
+    count, length, _ = tensor.layout.runs(*(op.writes or op.reads[0]).ring.shape)
+    return length * tensor.format.bits // 8 if count > 1 else 0
 
 
 def _copy_rate(op: Op, pipe: Pipe, arch: Arch) -> float:

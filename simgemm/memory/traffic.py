@@ -30,7 +30,7 @@ def stream_of(op: Op) -> Stream | None:
 class Traffic:
     streams: list[Stream]
     table: Array
-    """waves x streams x (the share of bytes that reaches each level, latency, cores on one address).
+    """waves x streams x (the share of bytes that reaches each level, latency, factor on the pipe's time).
 
     One more stream at the end reaches every level at no latency, for ops that name their own level.
     """
@@ -74,7 +74,12 @@ def analyse(phase: Phase) -> Traffic:
     table[:, :, -2] = 0
     waits = np.ones((waves, len(streams)))
     waits[:, [stored for _, stored in streams]] = not arch.pipes[arch.pipe_for("store")].posts_writes
+    sharers = np.ones_like(waits)
+    if any(level.same_address_cores or level.miss_slowdown for level in arch.memory.values()):
+        sharers = np.array([_sharers(tensor, items, wave, waves) for tensor, _ in streams]).T
     for depth, level in enumerate(arch.memory.values()):
+        if level.same_address_cores:
+            table[:, :-1, -1] += np.maximum(sharers / level.same_address_cores - 1, 0)
         table[:, :-1, -2] += waits * level.latency_cycles
         if level.merge_cores > 1:
             core = lane % phase.cores
@@ -95,10 +100,8 @@ def analyse(phase: Phase) -> Traffic:
             passed, missed = _filter(phase, level, streams, reads_by(group), int(group.max()) + 1, waves)
             table[:, :-1, depth + 1] = np.minimum(table[:, :-1, depth], passed)
             waits = np.minimum(waits, missed)
-    if any(pipe.same_address_slowdown for pipe in arch.pipes.values()):
-        for index, (tensor, stored) in enumerate(streams):
-            if not stored:
-                table[:, index, -1] = _sharers(tensor, items, wave, waves)
+            # A miss holds up the block that meets it and those in step with it; later ones find a hit.
+            table[:, :-1, -1] += level.miss_slowdown * np.minimum(missed, passed * sharers)
     return Traffic(streams, table)
 
 
