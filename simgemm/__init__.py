@@ -15,6 +15,7 @@ _HOMES = {
     "compare": "explore.comparing",
     "dequantize_mx": "numerics.mx",
     "estimate": "simulation",
+    "kupl": "kupl",
     "load_matrix": "matrix_files",
     "matmul": "product",
     "pack": "layout",
@@ -38,7 +39,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'simgemm' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"simgemm.{_HOMES[name]}"), name)
+    module = importlib.import_module(f"simgemm.{_HOMES[name]}")
+    return module if _HOMES[name] == name else getattr(module, name)
 
 
 def __dir__() -> list[str]:

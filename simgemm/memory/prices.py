@@ -77,7 +77,7 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     operand = op.reads[0].ring.format
     if operand.name not in pipe.macs_per_cycle:
         raise _unable(op, arch, f"macs_per_cycle.{operand.name}")
-    macs = prod(op.size)
+    macs = max(prod(op.size), prod(op.instruction or op.size))
     cycles = macs / pipe.macs_per_cycle[operand.name]
     m, n, k = op.instruction or op.size
     instructions = macs / (m * n * k)

@@ -139,7 +139,7 @@ def _filter(
             passed[:, index] = max(0, 1 - capacity * level.dirty_share / written)
             missed[:, index] = 0
             continue
-        warm = phase.program.problem.l2 == "warm" or tensor.name not in _INPUTS
+        warm = phase.program.problem.l2 == "warm" or (tensor.name not in _INPUTS and copies == 1)
         hit_by_gap[0] = hit_if_warm if warm else 0
         missing = read.bytes * (1 - hit_by_gap[read.gap])
         asked = np.maximum(np.bincount(read.wave, read.bytes, waves), 1e-9)
