@@ -17,7 +17,10 @@ from simgemm.tables import Row, Table, cell_text, column_key, read_table
 
 NO_FLAGS = Layer({}, "on the command line")
 
-_ORDINARY_WORDS = frozenset({"time", "title", "file", "patch", "match", "march", "meta", "best", "state"})
+# Likely names of a user's own columns, though they are close to a case value or are a vendor's.
+_ORDINARY_WORDS = frozenset(
+    {"time", "title", "file", "patch", "match", "march", "meta", "best", "device", "deviceid", "operation"}
+)
 
 
 class CaseTable:
@@ -191,7 +194,7 @@ def _known_names(flags: Layer) -> Mapping[str, str]:
 def _shipped_names() -> dict[str, str]:
     """A vendor's name that a kernel refuses counts too, so that the row is told why."""
     refused = {squeeze(name): name for kernel in kernel_names() for name in kernel_named(kernel).refusals}
-    return refused | all_spellings()
+    return {key: name for key, name in refused.items() if key not in _ORDINARY_WORDS} | all_spellings()
 
 
 def _refuse_near_miss(column: str, known: Mapping[str, str], path: Path) -> None:

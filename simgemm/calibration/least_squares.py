@@ -64,7 +64,7 @@ def solve(model: Model, start: Array, seconds: float) -> Solution:
     while rounds < MAX_ROUNDS and idle < 2 and (not rounds or search.has_time(round_seconds)):
         began, before, old_places = time.monotonic(), search.loss(search.residuals), search.places
         search.measure_slopes(secant, rounds)
-        if rounds < 2 or idle:
+        if not rounds or idle:
             search.leave_plateaus()
         search.descend()
         rounds, round_seconds = rounds + 1, time.monotonic() - began
@@ -94,14 +94,14 @@ class _Search:
 
     def measure_slopes(self, secant: float, number: int) -> None:
         """Secants go to either side by turns. A row that was flat in an unknown is asked less often."""
-        self.label = f"Fitting, round {number + 1} (mean error {np.abs(self.residuals).mean():.1%})"
+        self.label = f"Round {number + 1}, from a mean error of {np.abs(self.residuals).mean():.1%}"
         trials = []
         for at in range(len(self.places)):
             sloped = np.bincount(self.model.row_of, np.abs(self.slopes[:, at])) > _FLAT
             due = (np.arange(len(sloped)) + number + at) % _RECHECK_FLAT_EVERY == 0
             rows = self.model.reach[:, at] & (sloped | due | (number < 2))
             trials.append((self._beside(at, secant * (-1) ** (number + at)), rows))
-        for at, found in enumerate(self.model.residuals(trials, self.label)):
+        for at, found in enumerate(self.model.residuals(trials, f"{self.label}: slopes")):
             length = trials[at][0][at] - self.places[at]
             self.slopes[:, at] = np.nan_to_num(found - self.residuals) / length if length else 0
         self.had_effect |= np.abs(self.slopes).max(axis=0) > _FLAT
@@ -114,7 +114,7 @@ class _Search:
             trials = [(self._with(at, place), self.model.reach[:, at]) for place in _FAR_PLACES]
             found = [
                 np.where(np.isnan(each), self.residuals, each)
-                for each in self.model.residuals(trials, self.label)
+                for each in self.model.residuals(trials, f"{self.label}: far values of constant {at + 1}")
             ]
             best = int(np.argmin([self.loss(each) for each in found]))
             if self.loss(found[best]) < self.loss(self.residuals) * (1 - _WORTHWHILE_GAIN):
@@ -135,7 +135,7 @@ class _Search:
             step = places - self.places
             if np.abs(step).max() < 1e-5 or (number and not self.has_time()):
                 return
-            found = self.model.residuals([(places, self.all_rows)], self.label)[0]
+            found = self.model.residuals([(places, self.all_rows)], f"{self.label}: step {number + 1}")[0]
             if cost(places, found) < cost(self.places, self.residuals):
                 # Broyden's update, spread over each residual's own slopes so that flat ones stay flat.
                 shares = (np.abs(slopes) > _FLAT) * step

@@ -38,6 +38,8 @@ class Measurement:
     tiling_known: bool
     remarks: Mapping[str, str]
     """The cells that are not case values."""
+    tuned: bool = False
+    """Whether the values that it leaves open are the model's best, and not the kernel's defaults."""
 
     @property
     def where(self) -> str:

@@ -11,6 +11,7 @@ from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.measurements import Measurement
 from simgemm.case import Case, Layer, resolve
 from simgemm.errors import SimgemmError, unknown
+from simgemm.explore.tuning import best_case
 from simgemm.result import Result
 from simgemm.simulation import time_case
 from simgemm.workers import parallel_map
@@ -36,7 +37,7 @@ def predict_rows(
     """For each row on its arch, the prediction or why there is none. A repeated case is run once."""
     alike: dict[str, list[int]] = {}
     for at, (row, arch) in enumerate(tasks):
-        key = f"{id(arch)} {[layer.values for layer in row.layers]} {row.time_kind} {list(row.busy)}"
+        key = f"{id(arch)} {[layer.values for layer in row.layers]} {row.time_kind} {list(row.busy)} {row.tuned}"
         alike.setdefault(key, []).append(at)
     outcomes: list[Prediction | str] = [""] * len(tasks)
     distinct = [tasks[places[0]] for places in alike.values()]
@@ -57,7 +58,8 @@ def fault_text(error: Exception) -> str:
 def _predict(task: tuple[Measurement, Arch]) -> Prediction | str:
     row, arch = task
     try:
-        case = resolve(*row.layers, Layer({"arch": arch}, row.where))
+        layers = [*row.layers, Layer({"arch": arch}, row.where)]
+        case = best_case(layers) if row.tuned else resolve(*layers)
         for pipe in row.busy.keys() - arch.pipes.keys():
             raise unknown("pipe", pipe, arch.pipes, f"busy.{pipe} {row.where}")
         result = time_case(case)

@@ -71,6 +71,7 @@ def validate(
     by: str | Sequence[str] = (),
     sample: int | None = None,
     default_tiling: bool = False,
+    best_tiling: bool = False,
     jobs: int | None = None,
     **values: Any,
 ) -> Validation:
@@ -80,7 +81,7 @@ def validate(
     """
     flags = Layer(values, "a keyword", may_run_code=True)
     names = [by] if isinstance(by, str) else by
-    return validate_files(list(map(Path, files)), flags, names, sample, default_tiling, jobs)
+    return validate_files(list(map(Path, files)), flags, names, sample, default_tiling, best_tiling, jobs)
 
 
 def validate_files(
@@ -89,6 +90,7 @@ def validate_files(
     by: Sequence[str],
     sample: int | None,
     default_tiling: bool,
+    best_tiling: bool,
     jobs: int | None,
 ) -> Validation:
     if sample is not None and sample < 1:
@@ -100,6 +102,9 @@ def validate_files(
         readings.notes.append(f"These figures are for a sample of {len(rows)} of {len(readings.rows)} rows.")
     if default_tiling:
         rows = [_without_tiling(row) for row in rows]
+    if best_tiling:
+        rows = [replace(row, tuned=not row.tiling_known) for row in rows]
+        readings.notes.append("Rows whose tiling is unknown ran with the model's best.")
     names = [_group_name(name, rows) for name in by]
     seen = {name: holding_out.fitted_shapes(name, arch) for name, arch in archs.items()}
     validation = score(rows, archs, seen, jobs)

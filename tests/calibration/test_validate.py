@@ -91,3 +91,11 @@ def test_a_shipped_arch_knows_which_shipped_rows_it_may_have_seen():
     assert all(
         row.fitted != row.measured.held_out for row in validation.scored if row.measured.held_out is not None
     )
+
+
+def test_best_tiling_tunes_only_rows_whose_tiling_is_unknown(folder):
+    (folder / "a.csv").write_text("tiling_known,time_us\ntrue,1\nfalse,1\n")
+    case = {"arch": "chip.toml", "m": 32, "n": 32, "k": 256, "tile": "32x32x16"}
+    case["set"] = {"dram.latency_cycles": 900, "load.transfers_in_flight": 8}
+    known, unknown = simgemm.validate("a.csv", best_tiling=True, **case).rows
+    assert (known["stages"], unknown["stages"]) == (2, 4)

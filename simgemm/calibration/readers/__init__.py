@@ -3,10 +3,20 @@
 from pathlib import Path
 
 from simgemm.calibration.case_tables import header_names
+from simgemm.calibration.readers.cutlass import CutlassReader
+from simgemm.calibration.readers.msprof_pipes import PipeUtilizationReader
+from simgemm.calibration.readers.msprof_tasks import TaskReader
+from simgemm.calibration.readers.mstuner import TunerReader
 from simgemm.case import Layer
 from simgemm.tables import Table, read_table
+
+_READERS = (TunerReader, TaskReader, PipeUtilizationReader, CutlassReader)
 
 
 def read_any(path: Path, flags: Layer) -> tuple[Table, list[str]]:
     """The table of measurements in a file, and what a user should know about how it was read."""
-    return read_table(path, header_names()), []
+    table = read_table(path, [*header_names(), *(name for reader in _READERS for name in reader.signature)])
+    for reader in _READERS:
+        if "time_us" not in table and all(name in table for name in reader.signature):
+            return reader(table, flags).converted()
+    return table, []

@@ -21,6 +21,8 @@ RUNNERS = {
     "triton": RunnerKind("triton_runner", "TritonRunner", "required"),
     "torch": RunnerKind("torch_runner", "TorchRunner", "its own"),
     "command": RunnerKind("command_runner", "CommandRunner", "optional"),
+    "mstuner_catlass": RunnerKind("profiler_runners", "TunerRunner", "required"),
+    "mutlass_profiler": RunnerKind("profiler_runners", "MutlassRunner", "required"),
 }
 
 

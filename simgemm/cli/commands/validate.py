@@ -32,6 +32,9 @@ def validate(
     default_tiling: Annotated[
         bool, typer.Option("--default-tiling", help="Ignore the rows' tilings, as if they were unknown.")
     ] = False,
+    best_tiling: Annotated[
+        bool, typer.Option("--best-tiling", help="Tune the rows whose tiling is unknown. Slow.")
+    ] = False,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst rows to list.")] = 5,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     jobs: Jobs = None,
@@ -48,7 +51,7 @@ def validate(
     paths, flags = files_and_flags(context.args)
     check_figure_path(plot)
     files.check_outputs([output, plot], [*(paths or shipped_files()), *files_named_by(flags)])
-    validation = validate_files(paths, flags, by or (), sample, default_tiling, jobs)
+    validation = validate_files(paths, flags, by or (), sample, default_tiling, best_tiling, jobs)
     print(json.dumps(validation.to_dict(worst), indent=2) if as_json else validation_text(validation, worst))
     if output:
         rows = [row | {"format_version": FORMAT_VERSION} for row in validation.rows]

@@ -1,0 +1,118 @@
+"""msprof's op_summary, and the PyTorch profiler's kernel_details on Ascend: one row for each task."""
+
+import re
+from itertools import product
+from math import prod
+
+from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, type_name
+from simgemm.errors import SimgemmError
+from simgemm.integers import round_up
+from simgemm.kernels import kernel_named, kernel_names
+from simgemm.tables import Row
+
+_MATMUL = re.compile(r"(Batch)?MatMul(V\d+)?", re.IGNORECASE)
+_PIPES = {"cube": "mac", "mte1": "mte1", "mte2": "mte2", "fixpipe": "fixpipe"}
+_CLOCK_TOLERANCE = 0.015
+
+
+class _Matrix:
+    """An operand as it is stored. The profiler does not say whether the op transposes it."""
+
+    def __init__(self, shape: list[int], layout: str) -> None:
+        self.is_fractal = "NZ" in layout
+        if len(shape) < (4 if self.is_fractal else 2):
+            raise LeftOutError("with a vector for an operand")
+        self.batch = prod(shape[: -4 if self.is_fractal else -2])
+        # An NZ shape ends in: fractals across, fractals down, a fractal's rows, its columns.
+        self.units = (shape[-2], shape[-1]) if self.is_fractal else (1, 1)
+        self.sides = (shape[-3] * shape[-2], shape[-4] * shape[-1]) if self.is_fractal else shape[-2:]
+
+    def holds(self, rows: int, columns: int, transposed: bool) -> bool:
+        wanted = (columns, rows) if transposed else (rows, columns)
+        return list(self.sides) == list(map(round_up, wanted, self.units))
+
+    def layout(self, transposed: bool) -> str:
+        return (("row", "column"), ("fractal-nz", "fractal-zn"))[self.is_fractal][transposed]
+
+
+class TaskReader(Reader):
+    title = "a task table of msprof"
+    signature = ("Input Shapes", "Input Data Types", "Output Shapes")
+
+    def record(self, row: Row) -> Record:
+        if not _MATMUL.fullmatch(row.text("OP Type") or row.text("Type")):
+            raise LeftOutError("of other ops than MatMul and BatchMatMul")
+        inputs, outputs = _shapes(row, "Input Shapes"), _shapes(row, "Output Shapes")
+        types = row.text("Input Data Types").split(";")
+        if len(inputs) < 2 or len(types) < 2 or not outputs:
+            raise LeftOutError("whose shapes were not recorded")
+        formats = [*row.text("Input Formats").split(";"), "", ""]
+        a, b = _Matrix(inputs[0], formats[0]), _Matrix(inputs[1], formats[1])
+        record = self._geometry(row, a, b, _Matrix(outputs[0], row.text("Output Formats")))
+        output_type = row.text("Output Data Types").split(";")[0]
+        for name, text in (("dtype", types[0]), ("dtype_b", types[1]), ("out_dtype", output_type)):
+            record[name] = type_name(text.removeprefix("DT_")) if text else None
+        if record["dtype"] == "f32" and row.text("HF32 Eligible").upper() == "YES":
+            record["dtype"] = record["dtype_b"] = "hf32"
+        if any(inputs[2:3]):
+            record["has_bias"] = self._keeps_bias()
+        for pipe, name in _PIPES.items():
+            record[f"busy.{pipe}"] = _first_number(row, f"aic_{name}_ratio", f"{name}_ratio")
+        self._check_clock(row)
+        return record | {
+            "id": row.text("Op Name") or row.text("Name"),
+            "time_us": _first_number(row, "Task Duration(us)", "Duration(us)"),
+            "tiling_known": "tile_m" in self.given,
+        }
+
+    def _geometry(self, row: Row, a: _Matrix, b: _Matrix, d: _Matrix) -> Record:
+        m, n = d.sides
+        readings = []
+        for a_transposed, b_transposed in product((False, True), repeat=2):
+            k = min(a.sides[not a_transposed], b.sides[b_transposed])
+            if a.holds(m, k, a_transposed) and b.holds(k, n, b_transposed):
+                readings.append(
+                    {"k": k, "layout_a": a.layout(a_transposed), "layout_b": b.layout(b_transposed)}
+                )
+        if not readings:
+            raise SimgemmError(
+                f"The shapes {row.text('Input Shapes')} and {row.text('Output Shapes')} ({row.where}) "
+                "are not those of a matrix product."
+            )
+        for name in ("layout_a", "layout_b"):
+            if name not in self.given and len({reading[name] for reading in readings}) > 1:
+                self.remarks[f"{name[-1].upper()} is square and is taken not to be transposed"] += 1
+        batch = d.batch
+        if batch > 1 and b.batch == 1 and readings[0]["layout_a"] == "row":
+            m, batch = m * batch, 1
+        return {"m": m, "n": n, "batch": batch, **readings[0], "layout_c": d.layout(False)}
+
+    def _keeps_bias(self) -> bool:
+        name = self.given.get("kernel", self.arch.default_kernel)
+        if name in kernel_names() and "has_bias" not in kernel_named(name).features:
+            self.remarks[f"the bias is ignored, as {name} has none"] += 1
+            return False
+        return True
+
+    def _check_clock(self, row: Row) -> None:
+        """The file names no chip, but its counters give away a wrong --arch."""
+        cycles, time_us = _first_number(row, "aic_total_cycles"), _first_number(row, "aicore_time(us)")
+        blocks = _first_number(row, "Block Dim", "Block Num")
+        if cycles and time_us and blocks and blocks <= self.arch.cores:
+            clock_mhz = cycles / time_us / blocks
+            if abs(clock_mhz / self.arch.clock_mhz - 1) > _CLOCK_TOLERANCE:
+                shown = f"the counters show {round(clock_mhz, -1):g} MHz, not {self.arch.clock_mhz:g}"
+                self.remarks[f"{shown}: check --arch, or give --set clock_mhz={round(clock_mhz, -1):g}"] += 1
+
+
+def _shapes(row: Row, column: str) -> list[list[int]]:
+    text = row.text(column).strip('"')
+    if text in ("", "N/A"):
+        return []
+    if not re.fullmatch(r"((^|[,;]) ?([1-9][0-9]{0,12})?)*", text):
+        raise SimgemmError(f"{column} = {text!r} ({row.where}) must be sizes such as 64,32;32,16.")
+    return [[int(size) for size in re.findall(r"[0-9]+", shape)] for shape in text.split(";")]
+
+
+def _first_number(row: Row, *columns: str) -> float | None:
+    return next((row.number(name) for name in columns if row.text(name) not in ("", "N/A", "NA")), None)
