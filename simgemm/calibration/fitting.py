@@ -27,7 +27,7 @@ from simgemm.files import check_outputs, replacing
 
 DEFAULT_MINUTES = 12.0
 
-_ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 12, 120, 360
+_ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 16, 120, 480
 _WANTED_ROUNDS = 4
 
 

@@ -20,8 +20,9 @@ def may_be_fitted(rows: Sequence[Measurement], share: float = HELD_OUT_SHARE) ->
     shapes = sorted({row.shape for row in rows if row.held_out is None}, key=_draw)
     count = sum(_draw(shape) < share for shape in shapes)
     # Among a few shapes, the hash alone could keep out none, or most.
-    least = int(share > 0 and len(shapes) > 2)
-    kept_out = set(shapes[: min(max(count, least), int(len(shapes) * max(share, 0.5)))])
+    least = max(int(len(shapes) * share / 2), int(share > 0 and len(shapes) > 2))
+    most = int(len(shapes) * min(1.5 * share, (1 + share) / 2))
+    kept_out = set(shapes[: max(min(count, most), least)])
     return [row for row in rows if (row.shape not in kept_out if row.held_out is None else not row.held_out)]
 
 

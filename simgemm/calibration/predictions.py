@@ -37,7 +37,7 @@ def predict_rows(
     """For each row on its arch, the prediction or why there is none. A repeated case is run once."""
     alike: dict[str, list[int]] = {}
     for at, (row, arch) in enumerate(tasks):
-        key = f"{id(arch)} {[layer.values for layer in row.layers]} {row.time_kind} {list(row.busy)} {row.tuned}"
+        key = str((id(arch), [layer.values for layer in row.layers], row.time_kind, *row.busy, row.tuned))
         alike.setdefault(key, []).append(at)
     outcomes: list[Prediction | str] = [""] * len(tasks)
     distinct = [tasks[places[0]] for places in alike.values()]

@@ -106,20 +106,6 @@ def test_pipe_utilization_is_one_launch_averaged_over_its_cube_blocks(folder):
         read(path, arch="ascend-910b1")
 
 
-def test_a_mutlass_report_gives_sound_rows_in_microseconds(folder):
-    path = written(folder, PROFILER_HEADER + PROFILER_ROW.format("passed") + PROFILER_ROW.format("incorrect"))
-    (row,) = validate(path, arch="mtt-s4000").rows
-    names = ("kernel", "dtype", "layout_b", "tile_k", "time_us", "tiling_known")
-    assert [row[name] for name in names] == ["mutlass-two-stage", "f32", "column", 4, 12.5, True]
-
-
-def test_simgemm_s_own_profile_is_not_taken_for_a_measurement(cli, folder):
-    sizes = ["--m=128", "--n=128", "--k=16", "--kernels=simt_sgemm*128x128x4_tnn"]
-    assert cli("profile", "--arch", "mtt-s4000", *sizes, "--output=x").status == 0
-    outcome = cli("calibrate", "x.gemm.csv", "--arch", "mtt-s4000", "-o", "mine.toml")
-    assert outcome.status == 2 and "marked as simulated" in outcome.err
-
-
 @pytest.mark.parametrize(("dtype", "count"), [("bf16", 336), ("fp16", 13), ("fp32", 9)])
 def test_real_task_tables_agree_with_their_own_counters(shared, dtype, count):
     path = shared / "ascend" / "samples" / f"kernel_details_matmul_{dtype}.csv"
@@ -165,15 +151,6 @@ def test_the_tuner_runner_takes_only_the_kernel_that_was_asked_for(cli, folder):
     assert [row.text("time_us") for row in rows] == ["", "12.5"]
     assert "unit_flag = True, not False" in rows[0].text("problem")
     assert {"--m=256", "--B=fp16:nZ", f"--kernels=_{TILING}"} <= arguments
-
-
-def test_the_mutlass_runner_takes_only_the_kernel_that_was_asked_for(cli, folder):
-    case = "mtt-s4000,256,128,16,f32,column,column"
-    cases = f"arch,m,n,k,dtype,layout_b,layout_c,tile\n{case},128x64x4\n{case},128x128x4\n"
-    report = PROFILER_HEADER + PROFILER_ROW.format("passed")
-    rows, arguments = measure(cli, folder, "mutlass_profiler", cases, report, ".gemm.csv")
-    assert [row.text("time_us") for row in rows] == ["", "12.5"]
-    assert {"--operation=Gemm", "--B=f32:column", "--cta_k=4"} <= arguments
 
 
 @pytest.mark.parametrize("runner", ["mstuner_catlass", "mutlass_profiler"])

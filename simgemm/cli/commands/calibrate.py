@@ -34,8 +34,8 @@ def calibrate(
     hold_out: Annotated[
         float | None, typer.Option(help="Share of the shapes to keep out of the fit. 0.25 by default.")
     ] = None,
-    sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 360 by default.")] = None,
-    minutes: Annotated[float | None, typer.Option(help="The time to take at most. 12 by default.")] = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 480 by default.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="The time to aim for. 12 by default.")] = None,
     plot: Annotated[
         Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
     ] = None,

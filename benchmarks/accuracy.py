@@ -1,0 +1,96 @@
+"""Redraws the figures in docs/accuracy.md and its plot, and stores the baseline that the tests hold to.
+
+    python benchmarks/accuracy.py             everything: a few minutes
+    python benchmarks/accuracy.py --baseline  only the baseline: a few seconds
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+import simgemm  # noqa: E402
+from simgemm.calibration.figures import Figures, figures_of  # noqa: E402
+from simgemm.calibration.measurements import shipped_files  # noqa: E402
+from simgemm.calibration.reports import COLUMNS, figure_text, given_columns  # noqa: E402
+from simgemm.calibration.validation import Validation  # noqa: E402
+from simgemm.files import replacing  # noqa: E402
+from simgemm.views.style import save_figure  # noqa: E402
+
+PAGE = ROOT / "docs" / "accuracy.md"
+BASELINE = ROOT / "tests" / "calibration" / "accuracy_baseline.json"
+START, END = "<!-- benchmarks/accuracy.py writes from here -->", "<!-- to here -->"
+SAMPLE_ROWS = 20
+
+
+def sample_figures(path: Path) -> dict[str, float]:
+    """The errors on one file's fixed sample, fitted rows and others together."""
+    validation = simgemm.validate(path, sample=SAMPLE_ROWS)
+    figures = figures_of(validation.scored, {})
+    errors = {name: getattr(figures, name) for name in ("mean_error_percent", "busy_error_points")}
+    rounded = {name: round(error, 2) for name, error in errors.items() if error is not None}
+    return {"failed_rows": len(validation.problems), **rounded}
+
+
+def markdown(groups: list[Figures], names: list[str]) -> str:
+    names = [name for name in given_columns(groups) if name in names]
+    lines = [
+        ["Arch", "Kernel", "File", "Fitted", "Rows", "Shapes", *(COLUMNS[name][0].capitalize() for name in names)],
+        ["---"] * 4 + ["--:"] * (2 + len(names)),
+    ]
+    for group in groups:
+        place = [f"`{group.arch}`", f"`{group.kernel}`", group.file.removesuffix(".csv")]
+        counts = ["yes" if group.fitted else "**no**", str(group.rows), str(group.shapes)]
+        lines.append([*place, *counts, *(figure_text(getattr(group, name), name) for name in names)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def sections(everything: Validation) -> dict[str, str]:
+    known = [group for group in everything.groups if group.tiling_known]
+    unknown = [group for group in everything.groups if not group.tiling_known]
+    errors = ["mean_error_percent", "p95_error_percent", "bias_percent", "roofline_error_percent"]
+    choices = ["tiling_rank_correlation", "pick_loss_percent", "top3_loss_percent"]
+    loose = sorted({row.measured.path for row in everything.scored if not row.measured.tiling_known})
+    tuned = simgemm.validate(*loose, best_tiling=True).groups if loose else []
+    libraries = sorted({row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks})
+    defaults = simgemm.validate(*libraries, default_tiling=True).groups if libraries else []
+    tables = {
+        "Time, with the tiling known": (known, [*errors, "rank_correlation", "busy_error_points"]),
+        "Choosing a tiling": ([group for group in known if group.pick_loss_percent is not None], choices),
+        "cuBLAS from the shape alone": (defaults, errors),
+        "Tiling unknown, beside the kernel's default": (unknown, errors),
+        "Tiling unknown, beside the model's best": ([group for group in tuned if not group.tiling_known], errors),
+    }
+    return {title: markdown(groups, names) for title, (groups, names) in tables.items() if groups}
+
+
+def write(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+    print(f"Wrote {path.relative_to(ROOT)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--baseline", action="store_true", help="store only the baseline")
+    only_baseline = parser.parse_args().baseline
+    baseline = {path.name: sample_figures(path) for path in shipped_files()}
+    write(BASELINE, json.dumps(baseline, indent=2) + "\n")
+    if only_baseline:
+        return
+    everything = simgemm.validate()
+    parts = [f"## {title}\n\n{table}" for title, table in sections(everything).items()]
+    if everything.problems:
+        parts.append(f"The tables leave out {len(everything.problems)} rows that could not run.")
+        print(*everything.problems[:10], sep="\n")
+    page = PAGE.read_text(encoding="utf-8")
+    write(PAGE, "\n\n".join([page[: page.index(START)] + START, *parts, page[page.index(END) :]]))
+    known = [row for row in everything.scored if row.measured.tiling_known]
+    save_figure(Validation(known, [], []).plot(), PAGE.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()
