@@ -1,7 +1,7 @@
 """Redraws the figures in docs/accuracy.md and its plot, and stores the baseline that the tests hold to.
 
-    python benchmarks/accuracy.py             everything: a few minutes
-    python benchmarks/accuracy.py --baseline  only the baseline: a few seconds
+python benchmarks/accuracy.py             everything: a few minutes
+python benchmarks/accuracy.py --baseline  only the baseline: a few seconds
 """
 
 import argparse
@@ -38,7 +38,15 @@ def sample_figures(path: Path) -> dict[str, float]:
 def markdown(groups: list[Figures], names: list[str]) -> str:
     names = [name for name in given_columns(groups) if name in names]
     lines = [
-        ["Arch", "Kernel", "File", "Fitted", "Rows", "Shapes", *(COLUMNS[name][0].capitalize() for name in names)],
+        [
+            "Arch",
+            "Kernel",
+            "File",
+            "Fitted",
+            "Rows",
+            "Shapes",
+            *(COLUMNS[name][0].capitalize() for name in names),
+        ],
         ["---"] * 4 + ["--:"] * (2 + len(names)),
     ]
     for group in groups:
@@ -55,14 +63,19 @@ def sections(everything: Validation) -> dict[str, str]:
     choices = ["tiling_rank_correlation", "pick_loss_percent", "top3_loss_percent"]
     loose = sorted({row.measured.path for row in everything.scored if not row.measured.tiling_known})
     tuned = simgemm.validate(*loose, best_tiling=True).groups if loose else []
-    libraries = sorted({row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks})
+    libraries = sorted(
+        {row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks}
+    )
     defaults = simgemm.validate(*libraries, default_tiling=True).groups if libraries else []
     tables = {
         "Time, with the tiling known": (known, [*errors, "rank_correlation", "busy_error_points"]),
         "Choosing a tiling": ([group for group in known if group.pick_loss_percent is not None], choices),
         "cuBLAS from the shape alone": (defaults, errors),
         "Tiling unknown, beside the kernel's default": (unknown, errors),
-        "Tiling unknown, beside the model's best": ([group for group in tuned if not group.tiling_known], errors),
+        "Tiling unknown, beside the model's best": (
+            [group for group in tuned if not group.tiling_known],
+            errors,
+        ),
     }
     return {title: markdown(groups, names) for title, (groups, names) in tables.items() if groups}
 

@@ -136,7 +136,7 @@ def _spearman(pairs: Sequence[tuple[float, float]]) -> float | None:
     ]
     if np.ptp(ranks[1]) == 0:
         return None
-    return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks[0]) else 0.0
+    return float(np.asarray(np.corrcoef(ranks))[0, 1]) if np.ptp(ranks[0]) else 0.0
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -108,7 +108,7 @@ class _Search:
 
     def leave_plateaus(self) -> None:
         """An unknown that hides behind another limit has no slope, yet may matter further away."""
-        for at in np.flatnonzero(np.abs(self.slopes).max(axis=0) <= _FLAT):
+        for at in np.flatnonzero(np.abs(self.slopes).max(axis=0) <= _FLAT).tolist():
             if not self.has_time():
                 return
             trials = [(self._with(at, place), self.model.reach[:, at]) for place in _FAR_PLACES]

@@ -143,7 +143,7 @@ class Campaign:
             self._problems[key] = outcome if isinstance(outcome, str) else f"The time was {outcome.time_us}."
             return
         runner, cells = self._runner, self._fresh_cells(row)
-        found = dict(case.settled)
+        found = dict(case.settled) if outcome.found.get("tiling_known", True) else {}
         if self._kind.tiling == "its own":
             asked = own_values(self._cases.layer(row), self._cases.flags)
             found = {name: None for name in asked if is_tiling(name) or name == "kernel"}

@@ -68,6 +68,12 @@ def test_a_row_with_a_chip_gets_its_defaults_passed_and_written_down(cli, folder
     assert "tile_m" not in row
 
 
+def test_a_default_tiling_that_the_program_was_not_told_is_not_claimed(cli, folder):
+    (folder / "cases.csv").write_text("arch,m,n,k,stages\ntoy,64,8,8,\ntoy,64,8,8,3\n")
+    cli(*MEASURE, PYTHON + " {m}")
+    assert [(row["tiling_known"], row["tile_m"]) for row in rows_of()] == [("false", ""), ("", "32")]
+
+
 def test_it_resumes_after_being_killed(cli, folder):
     (folder / "cases.csv").write_text("m,n,k\n1,8,8\n2,8,8\n2,8,8\n15,8,8\n3,8,8\n")
     assert subprocess.run([sys.executable, "-m", "simgemm", *MEASURE, PYTHON + " {m}"]).returncode == -9

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
+from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.runners import programs
 from simgemm.calibration.runners.row_case import RowCase
 from simgemm.calibration.runners.runner import Runner, Timing
@@ -56,12 +57,21 @@ class CommandRunner(Runner):
         for index, case in enumerate(cases):
             outcome: Timing | str
             try:
-                arguments = self._arguments(case.named if isinstance(case, RowCase) else case.values)
+                assert isinstance(case, RowCase)
+                arguments = self._arguments(case.named)
                 outputs = (programs.run_program(arguments, self._timeout) for _ in range(self._repeats))
-                outcome = programs.median_timing([self._time_us(output) for output in outputs])
+                outcome = programs.median_timing(
+                    [self._time_us(output) for output in outputs], self._found(case)
+                )
             except SimgemmError as error:
                 outcome = str(error)
             yield index, outcome
+
+    def _found(self, case: RowCase) -> dict[str, Any]:
+        """A program that is told no tiling need not have used the kernel's default one."""
+        keys = [squeeze(name) for word in self._words for name in _PLACEHOLDER.findall(word)]
+        is_told = not keys or any(is_tiling(all_spellings().get(key, "m")) for key in keys)
+        return {} if case.gives_tiling or (case.settled and is_told) else {"tiling_known": False}
 
     def _arguments(self, named: Mapping[str, Any]) -> list[str]:
         texts = {

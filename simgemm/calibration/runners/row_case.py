@@ -16,13 +16,21 @@ class RowCase(Case):
     """All that is known of the row, by name: case values with their defaults, and its other cells."""
     settled: Mapping[str, Any]
     """The kernel and all its values, if the row names a chip. Written down, as defaults may change."""
+    gives_tiling: bool
 
 
 def whole_case(layers: list[Layer], other_cells: Mapping[str, str]) -> RowCase:
     case = resolve(*layers)
     settled = {"kernel": case.values["kernel"], **case.kernel.params.model_dump()}
     settled |= {"split_k": case.problem.split_k} if case.problem.split_k > 1 else {}
-    return RowCase(case.request, case.kernel, case.program, {**other_cells, **case.values}, settled)
+    return RowCase(
+        case.request,
+        case.kernel,
+        case.program,
+        {**other_cells, **case.values},
+        settled,
+        bool(case.request.given),
+    )
 
 
 def problem_case(layers: list[Layer], other_cells: Mapping[str, str], keeps_tiling: bool) -> RowCase:
@@ -43,4 +51,11 @@ def problem_case(layers: list[Layer], other_cells: Mapping[str, str], keeps_tili
     for values in (*given, problem.model_dump()):
         named |= values
     kernel = request.family(problem, request.family.Params(), arch)
-    return RowCase(request, kernel, Program(problem, arch), named, {})
+    return RowCase(
+        request,
+        kernel,
+        Program(problem, arch),
+        named,
+        {},
+        any(is_tiling(name) for values in given for name in values),
+    )
