@@ -24,4 +24,6 @@ def trust_in(case: Case) -> Trust:
         time += "; that is for the unchanged chip" if arch.changes else ""
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(case.problem.dtype))
-    return Trust(time, unit_named(arch.pipes[pipe].arithmetic).trust_for(case.problem.dtype))
+    return Trust(
+        time, unit_named(arch.pipes[pipe].arithmetic).trust_for(case.problem.dtype, case.problem.acc_dtype)
+    )

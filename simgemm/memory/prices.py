@@ -100,8 +100,7 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     inside_bytes = runs.count * runs.length_bytes
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
-    outside_runs = Runs.of(tensor, op.size).count - runs.count if moved > inside_bytes else 0
-    outside_bytes = max(outside_runs, 0) * runs.length_bytes
+    outside_bytes = _outside_bytes(op, tensor) if moved > inside_bytes else 0
     misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
     streaming = max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
     cycles = (
@@ -129,6 +128,14 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
                 price.misses_every = level.fetch_bytes // runs.length_bytes
                 price.hit_latency_cycles = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
     return price
+
+
+def _outside_bytes(op: Op, tensor: Tensor) -> float:
+    """The bytes of whole runs that lie past the matrix's edge. The rest of a run that is cut short is free."""
+    (rows, columns), (inside_rows, inside_columns) = tensor.extent(op.size), tensor.extent(op.inside)
+    if tensor.layout.stride[1] == 1:
+        return (rows - inside_rows) * inside_columns * tensor.format.bytes
+    return (columns - inside_columns) * inside_rows * tensor.format.bytes
 
 
 def _spacing_bytes(op: Op, tensor: Tensor) -> int:

@@ -45,7 +45,7 @@ class TorchRunner(Runner):
                 raise SimgemmError(f"torch sees no device {self._device!r} here.") from None
             self.device = backend.get_device_name()
         self._timer = CudaTimer(repeats) if kind == "cuda" else HostTimer(self._device, repeats)
-        self.driver = f"{cuda_driver()}; " * (kind == "cuda") + f"torch {torch.__version__}"
+        self.driver = (f"{cuda_driver()}; " if kind == "cuda" else "") + f"torch {torch.__version__}"
         self.protocol = f"torch.mm, {repeats} runs; {self._timer.protocol}"
 
     def _has(self, kind: str) -> bool:

@@ -1,6 +1,8 @@
 """Operands and timers for the runners that go through torch."""
 
+import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -48,8 +50,8 @@ def import_torch() -> ModuleType:
 
 
 def cuda_driver() -> str:
-    import subprocess
-
+    if shutil.which("nvidia-smi") is None:
+        return "unknown driver"
     query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     return subprocess.run(query, capture_output=True, text=True, check=False).stdout.partition("\n")[0]
 
