@@ -174,7 +174,8 @@ class _Schedule:
         self.b = phase.ring("B", "b", "smem", (params.tile_k, params.tile_n), params.stages)
         self.acc = phase.ring("acc", "d", "registers", shape, dtype=problem.acc_dtype)
         self.staging = phase.ring("D", "d", "smem", shape, reuses=[self.a, self.b])
-        groups_across = ceil_div(params.warps // _GROUP_WARPS, params.tile_m // _WGMMA_M)
+        self.groups = params.warps // _GROUP_WARPS
+        groups_across = ceil_div(self.groups, params.tile_m // _WGMMA_M)
         self.instruction = (
             _WGMMA_M,
             params.tile_n // groups_across,
@@ -182,6 +183,9 @@ class _Schedule:
         )
         self.boxes = ceil_div(int(params.tile_k * problem.element_bytes), _MAX_BOX_ROW_BYTES)
         self.steps_per_line = ceil_div(_MAX_BOX_ROW_BYTES, int(params.tile_k * problem.element_bytes))
+        self.step_cycles = self.cost("serial_step_cycles" if params.serial_mma else "step_cycles")
+        if not params.serial_mma:
+            self.step_cycles += (self.groups - 1) * self.cost("extra_group_cycles")
         phase.each_tile(self.issue)
 
     def issue(self, tile: Tile) -> None:
@@ -209,7 +213,7 @@ class _Schedule:
         if params.stages == 1:
             self.load(tile, step, loads)
         warps.wait(self.b.full)
-        warps.spend(self.cost("step_cycles"))
+        warps.spend(self.step_cycles)
         warps.mma(
             self.matrix_pipe,
             self.a[step],
@@ -220,7 +224,7 @@ class _Schedule:
             k=(step * params.tile_k, params.tile_k),
             start="zero" if is_first else "keep",
             instruction=self.instruction,
-            issuers=params.warps // _GROUP_WARPS,
+            issuers=self.groups,
         )
         warps.drain(self.matrix_pipe, 0 if params.serial_mma or params.stages == 1 else 1)
         if params.stages > 1:
