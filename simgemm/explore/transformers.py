@@ -117,12 +117,15 @@ def _attention(config: Config, run: Pass, hidden: int, layers: int) -> list[Gemm
     heads, kv_heads = heads // run.tp, max(1, kv_heads // run.tp)
     rows, context, batch = run.tokens * run.sequences, run.context or run.tokens, heads * run.sequences
     projections = {"q_proj": heads * width, "k_proj": kv_heads * width, "v_proj": kv_heads * width}
+    queries = run.tokens
     if run.fuse:
         projections = {"qkv_proj": sum(projections.values())}
+        # The heads of a group read their keys and values together.
+        queries, batch = run.tokens * heads // kv_heads, kv_heads * run.sequences
     return [
         *(Gemm(name, rows, columns, hidden, count=layers) for name, columns in projections.items()),
-        Gemm("attention_scores", run.tokens, context, width, batch, layers),
-        Gemm("attention_values", run.tokens, width, context, batch, layers),
+        Gemm("attention_scores", queries, context, width, batch, layers),
+        Gemm("attention_values", queries, width, context, batch, layers),
         Gemm("o_proj", rows, hidden, heads * width, count=layers),
     ]
 

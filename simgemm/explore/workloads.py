@@ -132,7 +132,11 @@ def _chips(layer: Layer, defaults: Layer) -> list[_Chip]:
         own = replace(layer, values=others | chosen)
         request = read_request(defaults, own, Layer(dict.fromkeys("mnk", 1), ""))
         if own.get("dtype") is not None or defaults.get("dtype") is not None:
-            request.arch.matrix_pipe(request.problem.dtype)
+            try:
+                request.arch.matrix_pipe(request.problem.dtype)
+            except SimgemmError as error:
+                hint = "" if own.get("dtype") else " That is the config's type: choose another with --dtype."
+                raise SimgemmError(f"{error}{hint}") from None
         label = request.arch_name + (f" {request.family.name}" if len(kernels) > 1 else "")
         chips.append(_Chip(label, own))
     return chips

@@ -60,6 +60,10 @@ def test_a_fused_decoding_step_on_more_chips_than_key_heads(write):
     }
 
 
+def test_fused_heads_share_their_keys(write):
+    assert shapes(write(LLAMA), tokens=3, context=50, fuse=True)["attention_scores"] == (6, 50, 16, 2, 3)
+
+
 def test_a_plain_mlp_and_experts(write):
     plain = shapes(
         write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4
@@ -136,6 +140,7 @@ def test_sizes_that_a_kernel_refuses_are_padded_and_marked(write):
         (LLAMA, ["--stagse", "4"], "Did you mean 'stages'"),
         (LLAMA | {"hidden_size": "big"}, [], "hidden_size = 'big'"),
         (LLAMA | {"kv_lora_rank": 512}, [], "latent attention"),
+        (LLAMA | {"torch_dtype": "mxfp4"}, [], "the config's type"),
         ({"name": "a package"}, [], "lacks hidden_size"),
         ([1], [], "one JSON object"),
         ("m,n\n1,2\n", [], "no column k"),

@@ -26,7 +26,7 @@ def workload(
     sequences: Annotated[int | None, typer.Option(help="Sequences in one pass.")] = None,
     tp: Annotated[int | None, typer.Option(help="Chips that share each layer. One of them is timed.")] = None,
     fuse: Annotated[
-        bool, typer.Option("--fuse", help="One GEMM for q, k and v; one for gate and up.")
+        bool, typer.Option("--fuse", help="Join q, k and v; gate and up; grouped heads.")
     ] = False,
     mlp: Annotated[
         str | None, typer.Option(metavar="KIND", help="gated or plain, if guessed wrongly.")
