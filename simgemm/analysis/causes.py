@@ -74,10 +74,6 @@ def break_down(trace: Trace) -> Breakdown:
     return Breakdown(periods_us, causes_us, labels, limiter, _limiter_text(limiter, program), bound)
 
 
-def bound_sentence(trace: Trace) -> str:
-    return break_down(trace).bound
-
-
 def _periods(trace: Trace, path: CriticalPath, launch: float) -> dict[str, float]:
     is_mma = of_kind(trace, "mma")[trace.template]
     on_path = path.op[is_mma[path.op]]

@@ -61,7 +61,11 @@ def read_topology(path: Path) -> Network:
     left_out += (
         "; a convolution is its im2col GEMM, without the time to build that matrix" if convolves else ""
     )
-    return Network([_gemm(row, convolves, own) for row in table.rows], left_out, warnings)
+    rows = table.rows
+    if len(rows) > 1 and rows[-1].text(_first_in(table, _NAMES)).lower().rstrip("s:") in ("total", "sum"):
+        warnings.append(f"The row of totals {rows[-1].where} is ignored.")
+        rows = rows[:-1]
+    return Network([_gemm(row, convolves, own) for row in rows], left_out, warnings)
 
 
 def _first_in(table: Table, names: tuple[str, ...]) -> str:

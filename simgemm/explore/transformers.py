@@ -82,7 +82,9 @@ def transformer_network(config: Config, run: Pass) -> Network:
     """The GEMMs on one of `run.tp` chips, split as Megatron-LM splits them."""
     hidden = config.size("hidden_size", "n_embd", "n_embed", "d_model", "dim")
     layers = config.size("num_hidden_layers", "n_layer", "n_layers", "num_layers")
-    gemms = [*_attention(config, run, hidden, layers), *_feed_forward(config, run, hidden, layers)]
+    warnings: list[str] = []
+    gated = _is_gated(config, run, warnings)
+    gemms = [*_attention(config, run, hidden, layers), *_feed_forward(config, run, hidden, layers, gated)]
     left_out = _LEFT_OUT + ("; all but the text model" if config.nested else "")
     kinds = config.get("architectures") or ["LM"]
     if any(word in str(kinds) for word in ("LM", "Generation")):
@@ -90,7 +92,6 @@ def transformer_network(config: Config, run: Pass) -> Network:
         gemms.append(Gemm("lm_head", run.tokens * run.sequences, vocabulary, hidden))
     else:
         left_out += "; the task's head"
-    warnings = []
     if config.get("quantization_config"):
         warnings.append(f"The quantization_config of {config.path} is ignored. Choose the type with --dtype.")
     return Network(gemms, left_out, warnings, {"dtype": config.get("dtype", "torch_dtype")})
@@ -130,12 +131,24 @@ def _attention(config: Config, run: Pass, hidden: int, layers: int) -> list[Gemm
     ]
 
 
-def _feed_forward(config: Config, run: Pass, hidden: int, layers: int) -> list[Gemm]:
+def _is_gated(config: Config, run: Pass, warnings: list[str]) -> bool:
     if run.mlp not in (None, "gated", "plain"):
         raise unknown("kind of MLP", run.mlp, ("gated", "plain"))
-    activation = str(config.get("hidden_act", "hidden_activation", "activation_function")).lower()
-    gated = activation in _GATED_ACTIVATIONS or str(config.get("model_type")).startswith(_GATED_FAMILIES)
-    gated = run.mlp == "gated" if run.mlp else gated
+    if run.mlp:
+        return run.mlp == "gated"
+    named = config.get("hidden_act", "hidden_activation", "activation_function", "activation")
+    activation = str(named).strip().lower()
+    if activation in _GATED_ACTIVATIONS or str(config.get("model_type")).startswith(_GATED_FAMILIES):
+        return True
+    if "gelu" not in activation and "relu" not in activation:
+        warnings.append(
+            f"The activation {named!r} in {config.path} does not tell whether the MLP is gated. "
+            "It is taken to be plain; choose with --mlp."
+        )
+    return False
+
+
+def _feed_forward(config: Config, run: Pass, hidden: int, layers: int, gated: bool) -> list[Gemm]:
     inner = config.size(
         "intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size", "hidden_dim", default=4 * hidden
     )

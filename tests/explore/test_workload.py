@@ -65,9 +65,10 @@ def test_fused_heads_share_their_keys(write):
 
 
 def test_a_plain_mlp_and_experts(write):
-    plain = shapes(
-        write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4
-    )
+    with pytest.warns(UserWarning, match="taken to be plain"):
+        plain = shapes(
+            write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4
+        )
     assert ("gate_proj" in plain, plain["up_proj"]) == (False, (4, 128, 32, 1, 2))
     experts = shapes(write(LLAMA | {"num_local_experts": 8, "num_experts_per_tok": 2}), tokens=16)
     assert (experts["router"], experts["experts.up_proj"]) == ((16, 8, 64, 1, 3), (4, 160, 64, 8, 3))
@@ -86,6 +87,11 @@ def test_the_total_counts_each_gemm_as_often_as_it_runs(write):
     # 1300 cycles with one stage and 808 with four, by hand.
     path = write("m,n,k,count,stages\n32,32,128,2,1\n32,32,128,,\n")
     assert simgemm.workload(path, arch="toy", stages=4).total_us == pytest.approx(2 * 1.3 + 0.808)
+
+
+def test_a_spreadsheet_s_row_of_totals_is_no_gemm(write):
+    with pytest.warns(UserWarning, match="row of totals"):
+        assert list(shapes(write("Layer,M,N,K\none,8,8,8\nTotal,8,8,8\n"))) == ["one"]
 
 
 def test_tuning_gives_what_tune_gives(write):
