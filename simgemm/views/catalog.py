@@ -88,7 +88,9 @@ def _arch(arch: Arch) -> Iterator[str]:
         depth = 0 if len(parts) == 1 else 1 if parts[0] == "buffers" else 2
         is_number = type(value) in (int, float)
         known = arch.provenance.get(key, Provenance.model_validate({}) if is_number else None)
-        bounds = f" (may be fitted in {known.fit[0]:g} to {known.fit[1]:g})" if known and known.fit else ""
+        bounds = (
+            f" (may be fitted in {' to '.join(map(number_text, known.fit))})" if known and known.fit else ""
+        )
         groups.setdefault(f"[{'.'.join(parts[:depth])}]" if depth else "Chip", []).append(
             (
                 ".".join(parts[depth:]),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes
 from simgemm.views.selection import Selection
 from simgemm.views.slots import slot_histories
 
-MAX_OPS = 250_000
+MAX_OPS = 150_000
+_EVENTS_PER_LINE = 200
 
 Event = dict[str, Any]
 
@@ -29,8 +31,10 @@ def write_perfetto(result: Result, path: Path, selection: Selection) -> list[str
     encode = json.JSONEncoder(separators=(",", ":")).encode
     with files.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f'{{"displayTimeUnit":"ns","otherData":{encode(about)},"traceEvents":[')
-        for number, event in enumerate(_Events(result.trace, part)):
-            file.write(f"{',' if number else ''}\n{encode(event)}")
+        events, separator = iter(_Events(result.trace, part)), ""
+        while batch := list(islice(events, _EVENTS_PER_LINE)):
+            file.write(f"{separator}\n{encode(batch)[1:-1]}")
+            separator = ","
         file.write("\n]}\n")
     return part.notes
 
@@ -79,7 +83,7 @@ class _Events:
             "bytes": round(template.bytes),
             "agent": template.agent,
             "waited for": trace.reason_name(trace.reason[row]),
-            "result at (us)": round(trace.end[row] / self.clock_mhz, 3),
+            "result at (us)": round(float(trace.end[row]) / self.clock_mhz, 3),
         }
 
     def _flows(self) -> Iterator[Event]:

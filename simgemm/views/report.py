@@ -11,7 +11,7 @@ from simgemm.simulation import MAX_TRACE_OPS
 from simgemm.views.text import bytes_text, cell_text, counted, number_text
 
 _MOST_RACES = 5
-_EXTRAS = ("alpha", "beta", "has_bias", "split_k", *(f"scale_group_{axis}" for axis in "mnk"), "promote_k")
+_ALWAYS_SHOWN = ("batch", "dtype", "layout_a", "layout_b", "layout_c", "l2")
 
 
 class Share(float):
@@ -118,11 +118,16 @@ def _data(problem: Problem) -> str:
     parts = [
         f"A {problem.dtype} {problem.layout_a}",
         f"B {problem.dtype_b} {problem.layout_b}",
+        *([f"C {problem.c_dtype}"] if problem.beta else []),
         f"D {problem.out_dtype} {problem.layout_c}",
         f"sums in {problem.acc_dtype}",
         f"l2={problem.l2}",
     ]
-    changed = [name for name in _EXTRAS if getattr(problem, name) != Problem.model_fields[name].default]
+    changed = [
+        name
+        for name, field in Problem.model_fields.items()
+        if not (field.is_required() or name in _ALWAYS_SHOWN or getattr(problem, name) == field.default)
+    ]
     return ", ".join(parts + [f"{name}={cell_text(getattr(problem, name))}" for name in changed])
 
 

@@ -9,6 +9,28 @@ from simgemm.kernels import kernel_named, kernel_names
 
 SMALL = ("run", "--arch", "toy", "--m", 32, "--n", 32, "--k", 96)
 
+HASTY_KERNEL = """
+import simgemm
+from simgemm.program import TileGrid
+
+class Hasty(simgemm.Kernel):
+    "Never waits for B."
+
+    def build(self, program):
+        phase = program.phase("gemm", TileGrid((32, 32, 96), (32, 32)))
+        a, b = phase.ring("A", "a", "sram", (32, 96)), phase.ring("B", "b", "sram", (96, 32))
+        acc = phase.ring("acc", "d", "acc", (32, 32), dtype="f32")
+
+        def issue(tile):
+            agent = tile.agent()
+            agent.load("load", a[0], signal=[a.full])
+            agent.load("load", b[0])
+            agent.mma("matrix", a[0], b[0], acc[0], start="zero", wait=[a.full], signal=[acc.full])
+            agent.store("store", acc[0], wait=[acc.full])
+
+        phase.each_tile(issue)
+"""
+
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
@@ -71,6 +93,17 @@ def test_mistakes_are_refused_before_the_run(cli, tmp_path, monkeypatch, flags, 
     assert (status, out) == (2, "")
     assert message in err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["chip.toml", "mine.toml"]
+
+
+def test_a_kernel_file_with_a_race_gets_every_view_and_status_1(cli, tmp_path):
+    (tmp_path / "hasty.py").write_text(HASTY_KERNEL)
+    views = ("--plot", "p.png", "--view", "buffers", "--html", "r.html", "--trace", "t.json", "--timeline")
+    status, out, _ = cli(*SMALL, "--kernel", "hasty.py", "--verify", *views)
+    assert status == 1
+    assert "RACES    Race on" in out
+    assert "FAILED" in out
+    assert out.endswith("Wrote p.png, t.json, r.html\n")
+    assert "Never waits for B." in cli("show", "hasty.py").out
 
 
 def test_list_names_everything_and_show_shows_it(cli):

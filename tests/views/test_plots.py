@@ -84,6 +84,12 @@ def test_tiles_go_to_the_cores_in_turn():
     assert [labels[n, m] for m in (16, 48) for n in (16, 48, 80)] == list("012301")
 
 
+def test_a_large_grid_shows_a_corner_and_says_so():
+    figure = simgemm.plot(simgemm.estimate(arch="toy", m=100_000, n=64, k=32), "tiles")
+    assert (figure.axes[0].get_xlim(), figure.axes[0].get_ylim()) == ((0, 64), (128 * 32, 0))
+    assert "Only a part of D" in " ".join(figure.get_suptitle().split())
+
+
 def test_the_cores_view_shows_the_matrix_pipes_share(small):
     image = simgemm.plot(small, "cores").axes[0].images[0].get_array()
     assert image.mean() == pytest.approx(384 / 716)
@@ -104,6 +110,8 @@ def test_every_view_of_every_scenario_is_readable(scenario, tmp_path):
         for view in VIEWS:
             assert_readable(simgemm.plot(result, view))
         assert max(map(len, result.timeline(width=80).splitlines())) <= 80
+        result.save_html(tmp_path / "report.html")
+        assert (tmp_path / "report.html").stat().st_size < 10_000_000
 
 
 @pytest.mark.full

@@ -98,24 +98,24 @@ def run(
     if output:
         save_matrix(output, result.output)
 
-    # Each extra is its key in the JSON, its value there, and its text.
-    extras: list[tuple[str, Any, str]] = []
+    # Text is printed as it is made, so that a view that fails takes nothing else with it.
+    extras: dict[str, Any] = {}
+    say = (lambda _: None) if as_json else print
+    say(result)
     if explain:
         from simgemm.explore.advice import advice_text, advise
 
         advice = advise(result)
-        extras.append(("advice", [asdict(each) for each in advice], advice_text(advice)))
+        extras["advice"] = [asdict(each) for each in advice]
+        say(f"\n{advice_text(advice)}")
     if timeline:
-        text = text_timeline(result, selection)
-        extras.append(("timeline", text, text))
+        extras["timeline"] = text_timeline(result, selection)
+        say(f"\n{extras['timeline']}")
     notes = outputs.write(result)
+    if written := [str(path) for path in (output, *outputs.paths) if path]:
+        say(f"\nWrote {', '.join(written)}")
     if as_json:
-        print(json.dumps(result.to_dict() | {key: value for key, value, _ in extras}, indent=2))
-    else:
-        written = ", ".join(str(path) for path in (output, *outputs.paths) if path)
-        print(
-            result, *(text for _, _, text in extras), *([f"Wrote {written}"] if written else []), sep="\n\n"
-        )
+        print(json.dumps(result.to_dict() | extras, indent=2))
     for note in notes:
         print(note, file=sys.stderr)
     if result.verified is False or result.races:

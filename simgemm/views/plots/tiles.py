@@ -19,7 +19,8 @@ from simgemm.views.plots import parts
 from simgemm.views.selection import Selection
 from simgemm.views.text import number_text
 
-MAX_TILES = 20_000
+MAX_TILES_ACROSS = 128
+_MOST_PLANNED_TILES = 1 << 18
 _MOST_VECTOR_TILES = 1000
 _LABEL_COLUMNS = 66
 """How many digits of a label would span a panel."""
@@ -47,17 +48,24 @@ def draw(result: Result, selection: Selection) -> Figure:
         shown &= np.isin(placed.core, selection.cores if trace.folded else selection.cores_or_all(trace))
     if not shown.any():
         raise SimgemmError("No tile of the first batch lies in the chosen window and cores.")
-    if shown.sum() > MAX_TILES:
-        shown &= np.cumsum(shown) <= MAX_TILES
-        notes.append(f"Only the first {MAX_TILES:,} tiles are shown.")
+    # Tiles thinner than a few pixels would make false patterns, so a large grid shows only a corner.
+    limits = []
+    for starts, sizes, length in ((items.m0, items.m, problem.m), (items.n0, items.n, problem.n)):
+        reach = MAX_TILES_ACROSS * int(sizes[shown].max())
+        first = int(starts[shown].min()) if length > reach else 0
+        limits.append((first, min(first + reach, length)))
+        shown &= starts < first + reach
+    (top, bottom), columns = limits
+    if limits != [(0, problem.m), (0, problem.n)]:
+        notes.append("Only a part of D is shown.")
     items, core, when = items.take(shown), placed.core[shown], placed.when[shown]
 
-    height = 1.9 + 4.2 * min(max(problem.m / problem.n, 0.4), 1.2)
+    height = 1.9 + 4.2 * min(max((bottom - top) / (columns[1] - columns[0]), 0.4), 1.2)
     with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
         left, right = figure.subplots(1, 2, sharey=True)
         for axes in (left, right):
-            axes.set(xlim=(0, problem.n), ylim=(problem.m, 0), xlabel="n (columns of D)")
-            axes.ticklabel_format(style="plain")
+            axes.set(xlim=columns, ylim=(bottom, top), xlabel="n (columns of D)")
+            axes.ticklabel_format(style="plain", useOffset=False)
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 4, 5, 10], integer=True))
         left.set_ylabel("m (rows of D)")
         _paint(figure, left, items, core, "Core", "cividis")
@@ -82,10 +90,13 @@ def _simulated(trace: Trace, phase: int, selection: Selection) -> _Placed:
 
 def _planned(phase: Phase) -> _Placed:
     """A folded trace lacks most tiles, so they come from the kernel's order."""
-    schedule = phase.schedule(np.arange(min(phase.waves, MAX_TILES // phase.lanes + 2)))
+    schedule = phase.schedule(np.arange(min(phase.waves, _MOST_PLANNED_TILES // phase.lanes)))
     wave, lane = np.nonzero(schedule.real)
     items = Items(*(column[wave, lane] for column in schedule))
-    return _Placed(items, lane % phase.cores, wave, "Wave", "This is the plan, if all cores keep step.")
+    part = f" for the first {len(schedule.m):,} waves" if len(schedule.m) < phase.waves else ""
+    return _Placed(
+        items, lane % phase.cores, wave, "Wave", f"This is the plan{part}, if all cores keep step."
+    )
 
 
 def _paint(figure: Figure, axes: Axes, items: Items, values: Array, label: str, colour_map: str) -> None:
@@ -107,8 +118,8 @@ def _paint(figure: Figure, axes: Axes, items: Items, values: Array, label: str, 
         return
     # If the largest tile has room for the longest label, every tile with room for its own gets it.
     texts = [str(value) if is_whole else number_text(value, 2) for value in values.tolist()]
-    room = items.n / axes.get_xlim()[1] * _LABEL_COLUMNS - 0.4
-    is_tall = items.m / axes.get_ylim()[0] * figure.get_figheight() > 0.19
+    room = items.n / np.ptp(axes.get_xlim()) * _LABEL_COLUMNS - 0.4
+    is_tall = items.m / np.ptp(axes.get_ylim()) * figure.get_figheight() > 0.19
     for at, text in enumerate(texts if max(map(len, texts)) < room.max() else ()):
         if len(text) < room[at] and is_tall[at]:
             centre = items.n0[at] + items.n[at] / 2, items.m0[at] + items.m[at] / 2
