@@ -116,8 +116,11 @@ class Lanes:
     def _phase_starts(self) -> Array:
         trace = self.trace
         phases, ends = trace.program.phases, np.append(0, phase_ends(trace))
-        launch_cycles = trace.launch_cycles + trace.program.arch.start_cycles
-        return np.asarray(ends[:-1] + launch_cycles * np.array([phase.launches for phase in phases]))
+        launches = np.array([phase.launches for phase in phases])
+        # A slowed clock stretches all but the first launch.
+        ends[0] = trace.launch_cycles * (1 - 1 / trace.clock_share)
+        cycles = (trace.launch_cycles + trace.program.arch.start_cycles) / trace.clock_share
+        return np.asarray(ends[:-1] + cycles * launches)
 
     @cached_property
     def _state_of_reason(self) -> Array:

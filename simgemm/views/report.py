@@ -28,7 +28,10 @@ class Section(NamedTuple):
 def facts(result: Result) -> Iterator[tuple[str, str]]:
     """The answers first, then what was run. An empty label continues the one above."""
     arch, problem = result.resolved.arch, result.resolved.problem
-    yield "Time", f"{number_text(result.time_us)} us ({number_text(result.cycles)} cycles)"
+    cycles, share = f"{number_text(result.cycles)} cycles", result.trace.clock_share
+    if share < 0.995:
+        cycles += f" at {arch.clock_mhz:,.0f} MHz; this load slows the clock to {arch.clock_mhz * share:,.0f}"
+    yield "Time", f"{number_text(result.time_us)} us ({cycles})"
     peak = number_text(arch.peak_tflops(problem.dtype))
     yield "Speed", f"{number_text(result.tflops)} TFLOP/s, {result.peak_share:.1%} of the peak of {peak}"
     yield "Why", result.bound

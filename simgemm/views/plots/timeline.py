@@ -207,7 +207,7 @@ class _Painter:
         name, axes = op_subject(op)
         name = name if op.kind in ("load", "move", "store") else op.label
         depth = f"k={self.trace.origin(row)[2]}"
-        return [f"{name} {depth}", depth if op.kind == "mma" else name] if "k" in axes else [name]
+        return [f"{name} {depth}", *([depth] if op.kind == "mma" else []), name] if "k" in axes else [name]
 
     def _label(self, axes: Axes, cycles: float, height: int, text: str, **look: Any) -> None:
         label = axes.text(cycles / self.clock_mhz, height, text, ha="center", va="center", fontsize=7, **look)
