@@ -40,9 +40,9 @@ def test_the_report_says_why_a_run_was_folded():
 
 
 def test_the_report_says_when_the_clock_falls():
-    # 1000 MHz x (1 - 0.5 x (384 / 716)^2)
-    result = simgemm.simulate(arch="toy", m=32, n=32, k=96, set={"clock_droop": 0.5})
-    assert "at 1,000 MHz; this load slows the clock to 856)" in words(str(result))
+    # 1000 MHz x (1 - 0.25 x (384 / 716)^2)
+    result = simgemm.simulate(arch="toy", m=32, n=32, k=96, set={"clock_droop": 0.25})
+    assert "at 1,000 MHz; this load slows the clock to 928)" in words(str(result))
 
 
 def test_a_kernels_details_may_have_any_plain_shape(small, monkeypatch):
