@@ -117,7 +117,7 @@ class Level(Record):
     drifted_merge_share: float = Field(1, ge=0, le=1, description="`merge_share` once they have.")
     drift_bytes: PositiveFloat | None = Field(
         None,
-        description="Bytes that a core loads before 63% of new blocks are out of step. Never if omitted.",
+        description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted.",
     )
 
     @model_validator(mode="after")

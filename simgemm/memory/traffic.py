@@ -70,6 +70,10 @@ def analyse(phase: Phase) -> Traffic:
             for (tensor, _), size in zip(streams, sizes, strict=True)
         ]
 
+    def drift_in_each_wave(level: Level) -> Array:
+        loaded = sum(size for size, (_, stored) in zip(sizes, streams, strict=True) if not stored)
+        return np.asarray(np.bincount(wave, loaded, waves) / phase.cores / (level.drift_bytes or np.inf))
+
     table = np.ones((waves, len(streams) + 1, len(arch.memory) + 2))
     table[:, :, -2] = 0
     waits = np.ones((waves, len(streams)))
@@ -79,7 +83,10 @@ def analyse(phase: Phase) -> Traffic:
         sharers = np.array([_sharers(tensor, items, wave, waves) for tensor, _ in streams]).T
     for depth, level in enumerate(arch.memory.values()):
         if level.same_address_cores:
-            table[:, :-1, -1] += np.maximum(sharers / level.same_address_cores - 1, 0)
+            # Taking turns pushes cores apart, so the crowd thins as they go. It is counted in mid-wave.
+            drift = drift_in_each_wave(level)
+            crowd = sharers * np.exp(drift / 2 - np.cumsum(drift))[:, None]
+            table[:, :-1, -1] += np.maximum(crowd / level.same_address_cores - 1, 0)
         table[:, :-1, -2] += waits * level.latency_cycles
         if level.merge_cores > 1:
             core = lane % phase.cores
@@ -88,8 +95,7 @@ def analyse(phase: Phase) -> Traffic:
                 later = level.drifted_merge_share * _repeated(
                     reads_by(core // level.drifted_merge_cores), waves
                 )
-                loaded = sum(size for size, (_, stored) in zip(sizes, streams, strict=True) if not stored)
-                in_step = _in_step(phase, np.bincount(wave, loaded, waves) / phase.cores / level.drift_bytes)
+                in_step = _in_step(phase, drift_in_each_wave(level))
                 merged = later + (merged - later) * in_step[:, None]
             table[:, :-1, depth] = np.minimum(table[:, :-1, depth], 1 - merged)
         if depth + 1 == len(arch.memory):

@@ -1,5 +1,7 @@
 """The memory effects that the Ascend archs use, each against a hand calculation."""
 
+from math import exp
+
 import pytest
 
 import simgemm
@@ -11,6 +13,7 @@ PLAIN = {
     "fixpipe.bytes_per_cycle": 16,
     "l2.miss_slowdown": 0,
     "l2.same_address_cores": 32,
+    "l2.drift_bytes": 1e30,
 }
 COPY_CYCLES = 64 * 64 * 2 / 16
 
@@ -45,6 +48,12 @@ def test_only_cores_in_step_wait_for_the_same_miss(shuffle_k, missing_share):
 def test_too_many_cores_on_one_address_take_turns(label, factor):
     holds = hold_cycles(label, {"l2.same_address_cores": 4}, n=64 * 12)
     assert holds == pytest.approx([COPY_CYCLES * factor] * 12)
+
+
+def test_the_crowd_on_an_address_thins_as_cores_drift_apart():
+    changes = {"cores": 12, "l2.same_address_cores": 4, "l2.drift_bytes": 2 * 64 * 64 * 2}
+    holds = hold_cycles("load a", changes, n=64 * 24)
+    assert sorted(holds) == pytest.approx([COPY_CYCLES] * 12 + [COPY_CYCLES * 3 * exp(-1 / 2)] * 12)
 
 
 @pytest.mark.parametrize(("n", "misaligned_share"), [(128, 0), (120, 1 / 2), (124, 3 / 4)])
