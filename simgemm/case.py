@@ -18,7 +18,7 @@ from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem, Values
 from simgemm.program import Program
 
-_FEATURES = ("alpha", "beta", "has_bias", "split_k", "promote_k", *(f"scale_group_{axis}" for axis in "mnk"))
+FEATURES = ("alpha", "beta", "has_bias", "split_k", "promote_k", *(f"scale_group_{axis}" for axis in "mnk"))
 _SCENARIO_KEYS = ("description", "format_version")
 
 
@@ -78,7 +78,7 @@ class Request:
     def complete(self) -> "Case":
         """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
         family, problem = self.family, self.problem
-        for name in _FEATURES:
+        for name in FEATURES:
             if name not in family.features and getattr(problem, name) != Problem.model_fields[name].default:
                 raise SimgemmError(
                     f"{name} = {getattr(problem, name)}: the kernel {family.name} has no {name}."

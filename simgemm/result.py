@@ -123,7 +123,7 @@ class Result:
     @property
     def details(self) -> dict[str, Any]:
         kernel = self.resolved.kernel
-        ratios = {title: self.pipes[pipe].busy for pipe, title in getattr(kernel, "pipe_titles", {}).items()}
+        ratios = {title: self.pipes[pipe].busy for pipe, title in kernel.pipe_titles.items()}
         return kernel.details() | ({RATIO_COLUMNS: ratios} if ratios else {})
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The command line. Each module of `commands` adds its own; they import the library only when they run."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ def make_app() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:

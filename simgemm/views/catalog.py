@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from simgemm import files
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.schema import Provenance, flatten
-from simgemm.case import _FEATURES, Layer, resolve, scenario_layer
+from simgemm.case import FEATURES, Layer, resolve, scenario_layer
 from simgemm.case_names import ALIASES, TRIPLES
 from simgemm.errors import SimgemmError, unknown
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
@@ -147,7 +147,7 @@ def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
     common = {
         name: field
         for name, field in Problem.model_fields.items()
-        if name not in _FEATURES or name in family.features
+        if name not in FEATURES or name in family.features
     }
     needed = dict.fromkeys("mnk", "needed")
     yield _block("The problem's values", [_value(family, *each, needed) for each in common.items()], header)

@@ -29,6 +29,8 @@ class Kernel(ABC, Generic[ParamsT]):
     """Its vendor's names for case values."""
     refusals: ClassVar[Mapping[str, str]] = {}
     """Its vendor's names that have no meaning here, each with the reason."""
+    pipe_titles: ClassVar[Mapping[str, str]] = {}
+    """Its vendor's titles for the pipes' busy shares."""
     file: ClassVar[Path | None] = None
 
     def __init__(self, problem: Problem, params: ParamsT, arch: Arch) -> None:
