@@ -47,6 +47,20 @@ def test_threads_gain_only_where_each_has_a_unit():
     assert speedups["kunpeng-920f"] == pytest.approx(4, rel=0.07)
 
 
+def test_pairing_with_zero_halves_the_rate():
+    case = {
+        "arch": "apple-m4",
+        "m": 16,
+        "n": 64,
+        "k": 2048,
+        "dtype": "bf16",
+        "prepacked": "both",
+        "l2": "warm",
+    }
+    single, paired = (simgemm.estimate(**case, atom=f"MMA_16x64x{k}_BF16BF16F32").cycles for k in (1, 2))
+    assert single / paired == pytest.approx(2, rel=0.05)
+
+
 @pytest.mark.parametrize("arch", ["kunpeng-920f", "apple-m4"])
 def test_whole_atoms_take_about_as_long_as_their_instructions(arch):
     case = {"arch": arch, "m": 96, "n": 64, "k": 384, "dtype": "f64", "tile": "96x64x128", "threads": 1}
