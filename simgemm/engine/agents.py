@@ -128,7 +128,7 @@ class AgentRun:
             return range(first, first + loop.count)
         key = (tile, loop, outer)
         if key not in self.block.loops:
-            self.block.loops[key] = LoopRun(skipper, self.block, loop)
+            self.block.loops[key] = LoopRun(skipper, self.block, loop, self.run.table.periods[loop])
         return self._unskipped(self.block.loops[key], first, self.name == loop.pacer)
 
     def _unskipped(self, loop: LoopRun, first: int, paces: bool) -> Iterator[int]:
@@ -143,3 +143,5 @@ class AgentRun:
                     loop.mark(self.clock)
                 else:
                     self._latest.marks += (loop,)
+                    if self.run.contended[self._latest.step.pipe]:
+                        loop.allow_for_bursts()

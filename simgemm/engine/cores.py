@@ -1,6 +1,6 @@
 """One phase on the chip: cores with their pipes and links, taking blocks as they have room."""
 
-from collections import Counter, deque
+from collections import deque
 
 import numpy as np
 import simpy
@@ -21,7 +21,6 @@ class CoreRun:
         self.index, self.pipes, self.waiting = index, pipes, waiting
         self.blocks: list[BlockRun] = []
         self.warp = TimeWarp()
-        self.calm_since = 0.0
 
 
 class PhaseRun:
@@ -95,16 +94,8 @@ class PhaseRun:
 
     def _make_links(self) -> list[list[tuple[Link, float]]]:
         """For each core and level: the link, and the core's weight on it."""
-        arch, plan = self.phase.program.arch, self.plan
-        by_core: list[list[tuple[Link, float]]] = [[] for _ in plan.cores]
-        for depth, level in enumerate(arch.memory.values()):
-            copies, weights = level.copy_of(plan.cores, arch.cores), np.ones(len(plan.cores))
-            if plan.core_weights.max() > 1 and level.shared_by_cores != 1:
-                # The chosen cores meet on one copy, which is as crowded as the fullest real one.
-                fullest = max(
-                    Counter(level.copy_of(np.arange(self.phase.cores), arch.cores).tolist()).values()
-                )
-                copies, weights = np.zeros_like(copies), plan.link_weights * fullest / self.phase.cores
+        by_core: list[list[tuple[Link, float]]] = [[] for _ in self.plan.cores]
+        for depth, (copies, weights) in enumerate(self.plan.links):
             links = {copy: Link(self.env, depth) for copy in copies.tolist()}
             for own, copy, weight in zip(by_core, copies.tolist(), weights.tolist(), strict=True):
                 own.append((links[copy], weight))

@@ -8,24 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.engine.classes import CoreClass, class_links, core_classes
 from simgemm.engine.plan import Plan
 from simgemm.engine.survey import Survey
 from simgemm.memory.traffic import Traffic
 from simgemm.numerics.formats import Array
 
-_MAX_CLASSES = 3
-_CLASS_GAP = 0.02
-"""Cores whose loads differ by less than this share of the largest are alike."""
 _MAX_KINDS = 3
 _RARE_SHARE = 0.05
 _MIDDLE_OPS = 300
 """Stand-ins are added while they cost fewer ops than this."""
 _MAX_STAND_INS = 24
-
-
-class _Class(NamedTuple):
-    core: int
-    members: Array
 
 
 class _Group(NamedTuple):
@@ -46,7 +39,7 @@ class _Wave(NamedTuple):
 
 
 def folded_plan(survey: Survey, traffic: Traffic) -> Plan:
-    phase, classes = survey.phase, _classes(survey)
+    phase, classes = survey.phase, core_classes(survey)
     cells: list[int] = []
     rows: list[int] = []
     weights: list[float] = []
@@ -67,7 +60,6 @@ def folded_plan(survey: Survey, traffic: Traffic) -> Plan:
             tables.append(wave.traffic)
         queues.append(list(range(len(blocks), len(blocks) + len(own_blocks))))
         blocks += own_blocks.values()
-    moved = np.bincount(survey.core, survey.bytes * survey.weight, phase.cores) + 1e-9
     return Plan(
         survey.items.take(np.array(cells)),
         blocks,
@@ -76,30 +68,13 @@ def folded_plan(survey: Survey, traffic: Traffic) -> Plan:
         np.array(rows),
         np.array([each.core for each in classes]),
         np.array([len(each.members) for each in classes], float),
-        np.array([moved[members].sum() / moved[core] for core, members in classes]),
+        class_links(survey, classes),
         np.array(weights),
         np.array(generations),
     )
 
 
-def _classes(survey: Survey) -> list[_Class]:
-    """Heaviest first."""
-    phase = survey.phase
-    load = np.bincount(survey.core, survey.cost * survey.weight, phase.cores)
-    if survey.shares_pipes:
-        return [_Class(int(core), np.array([core])) for core in np.flatnonzero(load)]
-    if phase.dynamic and phase.waves > 5:
-        # Dispatch evens out the cost, so the cores differ only in their number of blocks.
-        load = np.bincount(survey.core, survey.weight, phase.cores)
-    order = np.argsort(-load, kind="stable")[: np.count_nonzero(load)]
-    gaps = load[order[:-1]] - load[order[1:]]
-    widest = np.argsort(-gaps, kind="stable")[: _MAX_CLASSES - 1]
-    members = np.split(order, np.sort(widest[gaps[widest] > _CLASS_GAP * load.max()]) + 1)
-    # The heaviest core ends the run. For the rest, a typical one carries the class's traffic best.
-    return [_Class(int(each[len(each) // 2 if rank else 0]), each) for rank, each in enumerate(members)]
-
-
-def _waves(survey: Survey, traffic: Traffic, classes: list[_Class]) -> list[list[_Wave]]:
+def _waves(survey: Survey, traffic: Traffic, classes: list[CoreClass]) -> list[list[_Wave]]:
     """What each class's core runs."""
     phase = survey.phase
     affordable = _MIDDLE_OPS // (survey.tile_ops * len(classes) * -(-phase.lanes // phase.cores))

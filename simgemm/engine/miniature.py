@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.engine.plan import Plan
+from simgemm.engine.classes import crowds
+from simgemm.engine.plan import Links, Plan, real_links
 from simgemm.engine.survey import Survey
 from simgemm.memory.traffic import Traffic
 from simgemm.numerics.formats import Array
@@ -45,7 +46,7 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
     # The very last block stands for fewer real ones than the others do.
     count = ceil(len(last) / scale - 1e-9)
     remainder = len(last) / scale - (count - 1)
-    chosen = _first_cores(survey, cores)
+    chosen, links = _first_cores(survey, cores)
     first = np.concatenate([np.flatnonzero((survey.wave == 0) & (survey.core == core)) for core in chosen])
     first = first[np.argsort(survey.lane[first] // phase.cores, kind="stable")]
     parts = [_Blocks(first, traffic.table[survey.traffic_row[first]], np.ones(len(first)))]
@@ -63,9 +64,11 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
     parts.append(_sample(survey, traffic, last, count, scale))
     cells, table, weights = map(np.concatenate, zip(*parts, strict=True))
 
-    for depth, level in enumerate(phase.program.arch.memory.values()):
-        if level.shared_by_cores != 1:
-            table[-1, :, depth] *= remainder
+    # The run ends with one of the last blocks, so the costliest of them must not be missed.
+    final = last[int((count - 1) * scale) :][::-1]
+    cells[-1] = final[survey.cost[final].argmax()]
+    for depth, (_, link_weights) in enumerate(links):
+        table[-1, :, depth] *= max(remainder, 1 / link_weights.max())
     each = np.arange(len(cells))
     return Plan(
         survey.items.take(cells),
@@ -75,17 +78,31 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
         each,
         chosen,
         np.full(cores, scale),
-        np.full(cores, scale),
+        links,
         weights,
         each // places,
     )
 
 
-def _first_cores(survey: Survey, count: int) -> Array:
+def _first_cores(survey: Survey, count: int) -> tuple[Array, list[Links]]:
     """Cores evenly spaced from the one that will end its first blocks soonest to the one that will last."""
-    cores, first = survey.phase.cores, survey.wave == 0
-    order = np.argsort(np.bincount(survey.core[first], survey.cost[first], cores), kind="stable")
-    return np.sort(order[(2 * np.arange(count) + 1) * cores // (2 * count)])
+    phase, arch, first = survey.phase, survey.phase.program.arch, survey.wave == 0
+    load, parts = survey.by_core(survey.cost * first), crowds(survey, first)
+    crowded = min(max(round(count * len(parts[0]) / phase.cores), 1), count - 1) if len(parts) > 1 else count
+    classes = []
+    for cores, share in zip(parts, (crowded, count - crowded), strict=False):
+        order = cores[np.argsort(load[cores], kind="stable")]
+        classes += [
+            (int(core), cores) for core in order[(2 * np.arange(share) + 1) * len(cores) // (2 * share)]
+        ]
+    chosen = np.array([core for core, _ in classes])
+    links = real_links(arch, chosen)
+    for level, (copies, weights) in zip(arch.memory.values(), links, strict=True):
+        if level.shared_by_cores != 1:
+            copy_of = level.copy_of(np.arange(phase.cores), arch.cores)
+            copies[:] = [copy_of[cores].min() for _, cores in classes]
+            weights[:] = np.bincount(copy_of)[copies] / np.bincount(copies)[copies]
+    return chosen, links
 
 
 def _sample(survey: Survey, traffic: Traffic, cells: Array, count: int, spacing: float = 0) -> _Blocks:

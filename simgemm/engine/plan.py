@@ -1,14 +1,25 @@
 """Which tiles and blocks the engine runs on which cores."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.arch import Arch
 from simgemm.memory.traffic import Traffic
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase
 from simgemm.program.ops import Script
 from simgemm.program.tile import Shape
+
+
+class Links(NamedTuple):
+    """Columns with one row for each core."""
+
+    copies: Array
+    """Which copy of the level it uses."""
+    weights: Array
+    """How many cores' traffic it carries there."""
 
 
 @dataclass
@@ -23,8 +34,8 @@ class Plan:
     cores: Array
     core_weights: Array
     """How many cores each one stands for."""
-    link_weights: Array
-    """How many cores' traffic each one carries."""
+    links: list[Links]
+    """For each level of memory."""
     tile_weights: Array
     """How many of its core's tiles each one stands for."""
     generations: Array
@@ -37,6 +48,10 @@ class Plan:
         for block in self.blocks:
             by_tile.update(zip(block, phase.scripts_of_block([shapes[tile] for tile in block]), strict=True))
         return [by_tile[tile] for tile in range(len(shapes))]
+
+
+def real_links(arch: Arch, cores: Array) -> list[Links]:
+    return [Links(level.copy_of(cores, arch.cores), np.ones(len(cores))) for level in arch.memory.values()]
 
 
 def full_plan(phase: Phase, traffic: Traffic) -> Plan:
@@ -57,7 +72,7 @@ def full_plan(phase: Phase, traffic: Traffic) -> Plan:
         traffic.rows(wave),
         np.arange(phase.cores),
         np.ones(phase.cores),
-        np.ones(phase.cores),
+        real_links(phase.program.arch, np.arange(phase.cores)),
         np.ones(len(wave)),
         wave,
     )

@@ -19,20 +19,41 @@ _LONGEST_WINDOW = 12
 class LoopRun:
     """One pass of a block through a loop. All of its agents stop at `count`, which a skip lowers."""
 
-    __slots__ = ("begun", "block", "count", "depth", "marks", "period", "skipper")
+    __slots__ = (
+        "_bursts",
+        "begun",
+        "block",
+        "count",
+        "depth",
+        "marks",
+        "period",
+        "skipped_cycles",
+        "skipper",
+        "times",
+    )
 
-    def __init__(self, skipper: "Skipper", block: "BlockRun", loop: Loop) -> None:
+    def __init__(self, skipper: "Skipper", block: "BlockRun", loop: Loop, period: int) -> None:
         self.skipper, self.block = skipper, block
-        self.count, self.depth, self.period = loop.count, loop.depth, loop.period
+        self.count, self.depth, self.period = loop.count, loop.depth, period
         self.begun = 0
+        self._bursts = False
+        self.times: list[float] = []
+        """When each iteration ended."""
         self.marks: list[float] = []
-        """When each iteration ended, with the core's skipped time included."""
+        """The same, with the time included that the loops inside this one skipped."""
+        self.skipped_cycles = 0.0
 
     def mark(self, now: float) -> None:
-        self.marks.append(now + self.block.core.warp.added_cycles)
+        self.times.append(now)
+        self.marks.append(now + self.block.core.warp.added_cycles - self.skipped_cycles)
         self.block.marked[self.depth] = self
         if self.pace() is not None:
             self.skipper.try_skip(now)
+
+    def allow_for_bursts(self) -> None:
+        """Agents that queue far ahead on one pipe use it in long turns, so a pace must span a round."""
+        if (queued := self.begun - len(self.marks)) > 2 * self.period or self._bursts:
+            self._bursts, self.period = True, max(self.period, queued)
 
     def pace(self) -> tuple[float, int] | None:
         """Cycles for each iteration and the iterations measured, if that is steady and some remain."""
@@ -42,14 +63,14 @@ class LoopRun:
         wanted = max(2, min(room / _SKIPPED_PER_MEASURED, _LONGEST_WINDOW))
         window = self.period * ceil(wanted / self.period)
         lag = max(1, window // 2)
-        if len(marks) <= window + lag or marks[-1 - window] < self.block.core.calm_since:
+        if len(marks) <= window + lag or self.times[-1 - window] < self.skipper.calm_since:
             return None
         recent = marks[-1] - marks[-1 - window]
         if abs(recent - marks[-1 - lag] + marks[-1 - lag - window]) <= _TOLERANCE * recent:
             return (recent / window, window) if recent else None
         # A pace that never settles is averaged over a longer stretch.
         window *= 3
-        if len(marks) > window + lag + 2 and marks[-1 - window] >= self.block.core.calm_since:
+        if len(marks) > window + lag + 2 and self.times[-1 - window] >= self.skipper.calm_since:
             return (marks[-1] - marks[-1 - window]) / window, window
         return None
 
@@ -58,12 +79,11 @@ class Skipper:
     def __init__(self, cores: "list[CoreRun]") -> None:
         self._cores = cores
         self._unsteady: BlockRun | None = None
-        self.skipped = False
+        self.calm_since = 0.0
 
     def block_ended(self, now: float) -> None:
         self._unsteady = None
-        for core in self._cores:
-            core.calm_since = now + core.warp.added_cycles
+        self.calm_since = now
 
     def try_skip(self, now: float) -> None:
         if self._unsteady is not None and _steady_loop(self._unsteady) is None:
@@ -79,7 +99,6 @@ class Skipper:
         for core in self._cores:
             if core.blocks:
                 self._skip(core, [paces[block] for block in core.blocks], span, now)
-        self.skipped = True
 
     @staticmethod
     def _skip(core: "CoreRun", paces: list[tuple[LoopRun, float, int]], span: float, now: float) -> None:
@@ -91,11 +110,10 @@ class Skipper:
             added += iterations * pace / len(paces)
         end = now + core.warp.added_cycles
         core.warp.stretch(end - min(pace * window for _, pace, window in paces), end, added)
-        core.calm_since += added
         for loop, _, _ in paces:
             for depth, inner in loop.block.marked.items():
                 if depth >= loop.depth:
-                    inner.marks = [mark + added for mark in inner.marks]
+                    inner.skipped_cycles += added
 
 
 def _steady_loop(block: "BlockRun") -> tuple[LoopRun, float, int] | None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from math import prod
+from math import lcm, prod
 from operator import attrgetter
 from typing import Any
 
@@ -72,6 +72,8 @@ class StepTable:
         self.semaphores: dict[Semaphore, int] = {}
         self.waiters: defaultdict[int, set[str]] = defaultdict(set)
         """The agents that wait for each semaphore."""
+        self.periods: dict[Loop, int] = {}
+        """Iterations after which each loop's timing can repeat."""
         self.level_rates = [
             level.rate_bytes_per_cycle(self.arch.clock_mhz) for level in self.arch.memory.values()
         ]
@@ -107,7 +109,12 @@ class StepTable:
                 case Loop(count=1):
                     steps += self._steps(instruction.bodies[agent], agent, totals)
                 case Loop():
-                    steps.append((LOOP, (instruction, self._steps(instruction.bodies[agent], agent, totals))))
+                    body = self._steps(instruction.bodies[agent], agent, totals)
+                    misses = (step.misses_every for code, step in body if code == ISSUE)
+                    self.periods[instruction] = lcm(
+                        self.periods.get(instruction, instruction.period), *misses
+                    )
+                    steps.append((LOOP, (instruction, body)))
         return steps
 
     def _number(self, semaphore: Semaphore) -> int:

@@ -49,7 +49,12 @@ class Survey:
         link_cycles = (mean_bytes * users / table.level_rates).max(axis=1)
         # The lesser of the two never hides completely behind the greater.
         self.cost = (np.power(pipe_cycles, 4) + link_cycles**4)[self.kind] ** 0.25
-        self.bytes = mean_bytes[self.kind, 0]
+        self.pipe_cycles = np.array(pipe_cycles)[self.kind]
+        self.bytes = mean_bytes[self.kind]
+
+    def by_core(self, values: Array) -> Array:
+        """Each core's total over the whole phase, from a value for each cell."""
+        return np.bincount(self.core, values * self.weight, self.phase.cores)
 
     @property
     def shares_pipes(self) -> bool:

@@ -1,0 +1,106 @@
+"""Classes of alike cores, and the weight that one core puts on each link when it stands for its class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simgemm.engine.plan import Links, real_links
+from simgemm.engine.survey import Survey
+from simgemm.numerics.formats import Array
+
+_LEAST_CLASSES, _MOST_CLASSES = 3, 6
+_BUDGET_OPS = 800
+_WAVES_RUN = 5
+_CLASS_GAP = 0.02
+"""Cores whose loads differ by less than this share of the largest are alike."""
+_MIX_WEIGHT = 0.1
+_CROWDED = 0.4
+"""A link that is busy for less than this share of the time is taken to slow nobody down."""
+_NEARLY_AS_CROWDED = 0.97
+
+
+class CoreClass(NamedTuple):
+    core: int
+    members: Array
+
+
+def core_classes(survey: Survey) -> list[CoreClass]:
+    phase = survey.phase
+    load = survey.by_core(survey.cost)
+    if survey.shares_pipes:
+        return [CoreClass(int(core), np.array([core])) for core in np.flatnonzero(load)]
+    kinds = len(survey.steps)
+    mix = np.bincount(survey.core * kinds + survey.kind, survey.cost * survey.weight, phase.cores * kinds)
+    mix = mix.reshape(-1, kinds) / load.max()
+    parts = crowds(survey, np.ones(len(survey.core), bool))
+    affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident * min(phase.waves, _WAVES_RUN) * len(parts))
+    most = min(max(affordable, _LEAST_CLASSES - (len(parts) - 1)), _MOST_CLASSES)
+    return [each for cores in parts for each in _cluster(cores, mix[cores], most)]
+
+
+def _cluster(cores: Array, mix: Array, most: int) -> list[CoreClass]:
+    """Start from the heaviest core, and keep adding the one least like any so far.
+
+    `mix` is each core's load by size of tile. Loads are rough, so equal ones of different sizes differ too.
+    """
+    load = mix.sum(axis=1)
+
+    def distances(to: Array) -> Array:
+        return np.maximum(np.abs(load - to.sum()), _MIX_WEIGHT * np.abs(mix - to).sum(axis=1))
+
+    heaviest = int(load.argmax())
+    rows = [distances(mix[heaviest])]
+    while len(rows) < most and (nearest := np.min(rows, axis=0)).max() > _CLASS_GAP:
+        rows.append(distances(mix[nearest.argmax()]))
+    owner, classes = np.argmin(rows, axis=0), []
+    for rank in range(len(rows)):
+        own = owner == rank
+        # The heaviest core ends the run. For the rest, a typical one carries the class's traffic best.
+        chosen = cores[own][distances(mix[own].mean(axis=0))[own].argmin()] if rank else cores[heaviest]
+        classes.append(CoreClass(int(chosen), cores[own]))
+    return classes
+
+
+def crowds(survey: Survey, cells: Array) -> list[Array]:
+    """The working cores; in two parts if these cells crowd some copies of a level more than the others."""
+    phase, arch = survey.phase, survey.phase.program.arch
+    cores = np.flatnonzero(survey.by_core(cells))
+    busiest = np.array([_CROWDED * survey.by_core(survey.pipe_cycles * cells).max()])
+    for depth, level in enumerate(arch.memory.values()):
+        if 1 < (level.shared_by_cores or arch.cores) < arch.cores:
+            copies = level.copy_of(np.arange(phase.cores), arch.cores)
+            moved = np.bincount(copies, survey.by_core(survey.bytes[:, depth] * cells))
+            busiest = max(busiest, moved[copies[cores]] / survey.table.level_rates[depth], key=np.max)
+    crowded = busiest >= _NEARLY_AS_CROWDED * busiest.max()
+    return [cores] if crowded.all() else [cores[crowded], cores[~crowded]]
+
+
+def class_links(survey: Survey, classes: list[CoreClass]) -> list[Links]:
+    phase, arch = survey.phase, survey.phase.program.arch
+    chosen = np.array([each.core for each in classes])
+    links = real_links(arch, chosen)
+    for depth, level in enumerate(arch.memory.values()):
+        if level.shared_by_cores == 1:
+            continue
+        copy_of = level.copy_of(np.arange(phase.cores), arch.cores)
+        moved = survey.by_core(survey.bytes[:, depth]) + 1e-9
+        by_copy = np.bincount(copy_of, moved)
+        copies, weights = links[depth]
+        # Classes that meet on any real copy meet on one here, which is as crowded as the fullest of those.
+        for together, real in _meetings([set(copy_of[each.members].tolist()) for each in classes]):
+            share = by_copy[real].max() / by_copy[real].sum()
+            for at in together:
+                copies[at] = real[0]
+                weights[at] = share * moved[classes[at].members].sum() / moved[chosen[at]]
+            weights[together[0]] = max(weights[together[0]], 1)
+    return links
+
+
+def _meetings(copies: list[set[int]]) -> list[tuple[list[int], list[int]]]:
+    """Groups of positions whose sets overlap, each with the union of its sets."""
+    groups: list[tuple[list[int], set[int]]] = []
+    for at, own in enumerate(copies):
+        met = [group for group in groups if group[1] & own]
+        groups = [group for group in groups if group not in met]
+        groups.append(([*(each for group in met for each in group[0]), at], own.union(*(g[1] for g in met))))
+    return [(sorted(together), sorted(real)) for together, real in groups]
