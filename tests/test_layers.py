@@ -1,0 +1,56 @@
+"""Do imports run one way, as the architecture page draws them?"""
+
+import ast
+import re
+from pathlib import Path
+
+from simgemm import files
+from simgemm.kernels import kernel_names
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "simgemm"
+EXCEPTIONS = {("result", "views")}
+
+
+def layers():
+    section = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").split("## ")[1]
+    rows = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+    return {name: depth for depth, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
+
+
+def modules():
+    """Each source file with the top-level module or package that it belongs to."""
+    owners = {path: path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
+    return {path: owner for path, owner in owners.items() if not owner.startswith("__")}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                if match := re.match(r"simgemm\.(\w+)", prefix + alias.name):
+                    yield match[1]
+
+
+def test_the_page_places_every_module():
+    assert set(layers()) ^ set(modules().values()) == set()
+
+
+def test_a_module_imports_only_from_the_rows_above():
+    depth = layers()
+    upward = {
+        (owner, other)
+        for path, owner in modules().items()
+        for other in imported(path)
+        if other != owner and other in depth and depth[other] >= depth[owner]
+    }
+    assert upward == EXCEPTIONS
+
+
+def test_the_engine_and_the_executor_name_no_chip_or_kernel():
+    names = {*files.shipped("arch"), *kernel_names()}
+    for path, owner in modules().items():
+        if owner in ("engine", "memory", "values"):
+            nodes = ast.walk(ast.parse(path.read_bytes()))
+            assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path
