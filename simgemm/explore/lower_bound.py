@@ -10,14 +10,17 @@ from math import prod
 from typing import Any
 
 from simgemm.arch import Arch
+from simgemm.engine import run_program
 from simgemm.integers import ceil_div
 from simgemm.memory.prices import Price, price_of
 from simgemm.program import Op, Phase, Program
 from simgemm.program.index import Index
 from simgemm.program.ops import Instruction, Loop, Script, Spend
 
-FOLDING_MARGIN = 0.03
+FOLDING_MARGIN = 0.015
 """The bound holds for the full run. It is lowered by this share, since an estimate may fall short of that."""
+_MOST_DROOP = 1 / 3
+"""Up to this droop of the clock under load, a run of more cycles never takes less time."""
 
 Resource = tuple[str, Any]
 
@@ -29,7 +32,12 @@ def lower_bound_us(program: Program) -> float:
         launch_cycles * phase.launches + _phase_cycles(phase) * (1 - FOLDING_MARGIN)
         for phase in program.phases
     )
-    return cycles / arch.clock_mhz
+    time_us, peak_us = (
+        cycles / arch.clock_mhz,
+        program.problem.flops / arch.peak_tflops(program.problem.dtype) / 1e6,
+    )
+    clock_share = 1 - min(arch.clock_droop, _MOST_DROOP) * min(1, peak_us / time_us) ** 2
+    return arch.launch_us + (time_us - arch.launch_us) / clock_share
 
 
 def _phase_cycles(phase: Phase) -> float:
@@ -89,7 +97,11 @@ def _least_price(op: Op, arch: Arch) -> Price:
 
 @lru_cache(maxsize=256)
 def _body_cycles(body: Program) -> float:
-    return sum(map(_phase_cycles, body.phases))
+    """The price of an op that is made of many instructions is known only by running them."""
+    trace = run_program(body, fold=True)
+    launches = sum(phase.launches for phase in body.phases)
+    cycles = trace.launch_cycles + (trace.cycles - trace.launch_cycles) * trace.clock_share
+    return cycles - launches * (trace.launch_cycles + body.arch.start_cycles)
 
 
 def _demands(script: Script, prices: dict[Op, Price], arch: Arch) -> dict[Resource, float]:
