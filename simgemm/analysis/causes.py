@@ -60,7 +60,7 @@ def break_down(trace: Trace) -> Breakdown:
         if cause != "matrix" and cycles[cause] < min(_BINDING_SHARE * trace.cycles, cycles["matrix"]):
             pacing["matrix"] += pacing[cause] - cycles[cause]
             pacing[cause] = cycles[cause]
-    pacing["free_slot"] *= _SLOT_WEIGHT
+    pacing["free_slot"] = max(pacing["free_slot"], _SLOT_WEIGHT * cycles["free_slot"])
     limiter = max(pacing, key=pacing.__getitem__)
     marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
     cycles |= dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
