@@ -3,6 +3,7 @@
 import csv
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -26,8 +27,8 @@ _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """A column's name without its letter case, spaces, hyphens and underscores, none of which matter."""
-    return re.sub(r"^#|[\s_-]", "", name).lower()
+    """A column's name without its letter case, spaces, hyphens, underscores and brackets."""
+    return re.sub(r"^#|[\s_()-]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 @dataclass(eq=False)

@@ -64,7 +64,7 @@ class CaseTable:
     def layer(self, row: Row) -> Layer:
         """The row's own case values."""
         values = {
-            column.lstrip("# "): value
+            name if set_key(name) else column.lstrip("# "): value
             for column, name in self.own_names.items()
             if (value := row.value(column, whole=_is_whole(name)))
         }
@@ -140,6 +140,13 @@ def own_values(*layers: Layer) -> dict[str, Any]:
     return values
 
 
+def after_prefix(column: str) -> str:
+    """The key in `set.KEY` or `busy.PIPE`. An arch's own names may have capitals, but a prefix has none."""
+    prefix, _, key = column.partition(".")
+    key = "_".join(key.split())
+    return key if prefix.islower() else key.lower()
+
+
 def is_tiling(name: str) -> bool:
     """Whether a case value is a choice of the kernel, and not part of the problem or the chip."""
     return name == "split_k" or not (
@@ -171,7 +178,7 @@ def _text(value: Any) -> str:
 
 
 def _own_name(squeezed: str, spelt: str, known: Mapping[str, str]) -> str | None:
-    return f"set.{key}" if (key := set_key(spelt)) else known.get(squeezed)
+    return f"set.{after_prefix(spelt)}" if set_key(spelt) else known.get(squeezed)
 
 
 @lru_cache(maxsize=4096)

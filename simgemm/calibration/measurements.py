@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simgemm import files
-from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, own_values
+from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, after_prefix, own_values
 from simgemm.calibration.readers import read_any
 from simgemm.case import Layer
 from simgemm.errors import SimgemmError, unknown
@@ -125,7 +125,7 @@ def _measurement(cases: CaseTable, row: Row) -> Measurement | None:
     if time_us is not None and time_us <= 0:
         raise SimgemmError(f"time_us = {time_us:g} ({row.where}) must be greater than 0.")
     busy = {
-        column.partition(".")[2].strip(): _share(row, column)
+        after_prefix(column): _share(row, column)
         for column in cases.other_columns
         if column_key(column).startswith(_BUSY) and row.text(column)
     }

@@ -26,7 +26,7 @@ def test_rows_come_back_in_order_with_a_time_or_a_problem(cli, folder):
     outcome, rows = predict(
         cli,
         folder,
-        "Layer;Arch;M;N;K;Tile;set.cores;time_us\n=SUM(A1);toy;64,0;64;64;16x32x64;2;1,5\n"
+        "Layer;Arch;M;N;K;Tile;SET.CORES;time_us\n=SUM(A1);toy;64,0;64;64;16x32x64;2;1,5\n"
         "b;toy;0;64;64;;;\nc;toy;64;64;64;4096x32x32;;\nd;;64;64;64;;;\ne;toy;64;64;64;;;;9\nf;chip.toml;1;2;3;;;\n",
     )
     assert outcome.status == 1 and "Layer, time_us" in outcome.out and "uncalibrated" in outcome.out
@@ -37,7 +37,7 @@ def test_rows_come_back_in_order_with_a_time_or_a_problem(cli, folder):
         "N",
         "K",
         "Tile",
-        "set.cores",
+        "SET.CORES",
         "time_us",
         "predicted_us",
         "problem",

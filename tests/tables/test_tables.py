@@ -25,7 +25,7 @@ def table_of(folder, text):
         "m,tile_m,time_us\r4096,128,1.5\r8,,20\r",
         "sep=;\nm;tile_m;time_us\n4096;128;1,5\n8;;20\n",
         "m\ttile_m\ttime_us\n4096\t128\t1,5\n8\t\t20\n",
-        ' M , Tile M ,"TIME-US"\n 4096 , 128, "1,5"\n8, ,20\n',
+        ' M , Tile M ,"Time (us)"\n 4096 , 128, "1,5"\n8, ,20\n',
         "time_us,m,tile_m,,\n1.5,4096,128,\n\n,,,,\n20,8\n",
         'Timings, "final\narch,toy\n\nm,tile_m,time_us\n4096.0,1.28e2,1.50\nm,tile_m,time_us\n8,,20\n',
         'm,tile_m,time_us\n"4,096",128,1.5\n# a remark, in two cells\n8,,20\n',

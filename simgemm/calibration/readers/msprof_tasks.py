@@ -39,6 +39,10 @@ class TaskReader(Reader):
     title = "a task table of msprof"
     signature = ("Input Shapes", "Input Data Types", "Output Shapes")
 
+    def rows(self) -> list[Row]:
+        self.table.require("Duration(us)" if "Name" in self.table else "Task Duration(us)")
+        return self.table.rows
+
     def record(self, row: Row) -> Record:
         if not _MATMUL.fullmatch(row.text("OP Type") or row.text("Type")):
             raise LeftOutError("of other ops than MatMul and BatchMatMul")

@@ -61,6 +61,7 @@ class Reader(ABC):
         notes = [f"left out {counted(count, 'row')} {reason}." for reason, count in left_out.items()]
         notes += [f"in {counted(count, 'row')}, {remark}." for remark, count in self.remarks.items()]
         if not records:
+            notes = notes or ["it has no rows."]
             raise SimgemmError(" ".join([f"{table.path} is {self.title} with no GEMM to use:", *notes]))
         return table, notes
 
