@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -211,12 +211,13 @@ def _find_header(path: Path, text: str, known: list[str]) -> tuple[int, str]:
 def _records(path: Path, text: str, skipped: int, delimiter: str) -> Iterator[tuple[int, tuple[str, ...]]]:
     """Each record that is not empty, with the line on which it starts."""
     # The csv module would let an unclosed quote swallow the rest of the file. Then it swallows this too.
-    lines = [*islice(_lines(text), skipped, None), "\n"]
+    lines = chain(islice(_lines(text), skipped, None), ["\n"])
+    last = text.count("\n") + (not text.endswith("\n")) + 1 - skipped
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = skipped + 1
     try:
         for cells in reader:
-            if cells and reader.line_num == len(lines):
+            if cells and reader.line_num == last:
                 raise csv.Error("a quote is never closed")
             if any(record := tuple(map(_unprotected, cells))):
                 yield line, record
