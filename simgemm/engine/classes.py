@@ -34,7 +34,9 @@ def core_classes(survey: Survey) -> list[CoreClass]:
     mix = mix.reshape(-1, kinds) / load.max()
     parts = crowds(survey, np.ones(len(survey.core), bool))
     affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident * min(phase.waves, _WAVES_RUN) * len(parts))
-    most = min(max(affordable, _LEAST_CLASSES - (len(parts) - 1)), _MOST_CLASSES)
+    # In a single wave nothing averages out.
+    least = _LEAST_CLASSES + 1 if phase.waves == 1 else _LEAST_CLASSES - (len(parts) - 1)
+    most = min(max(affordable, least), _MOST_CLASSES)
     return [each for cores in parts for each in _cluster(cores, mix[cores], most)]
 
 
