@@ -8,6 +8,7 @@ import numpy as np
 
 from simgemm.errors import SimgemmError, unknown
 from simgemm.integers import ceil_div, round_up
+from simgemm.numerics.arrays import as_array, is_raw
 from simgemm.numerics.formats import Array, format_named
 
 Mode: TypeAlias = "int | tuple[Mode, ...]"
@@ -130,27 +131,34 @@ def matrix_layout(name: str, rows: int, columns: int, element_bits: int) -> Layo
     return Layout(shape, ((width, fractal * across), (1, fractal)))
 
 
-def pack(matrix: Array, layout: str, dtype: str | None = None) -> Array:
-    """A matrix as the flat array that a layout stores, padded with zeros."""
-    if matrix.ndim != 2 or not matrix.size:
-        raise SimgemmError(f"pack takes a matrix, not an array of shape {matrix.shape}.")
-    rows, columns = matrix.shape
-    placed = matrix_layout(layout_name(layout), rows, columns, _element_bits(matrix, dtype))
-    flat = np.zeros(placed.span, matrix.dtype)
-    flat[placed.offsets(range(rows), range(columns))] = matrix
+def pack(matrix: Any, layout: str, dtype: str | None = None) -> Array:
+    """A matrix as the flat array that a layout stores, padded with zeros.
+
+    A fractal's width follows from the array's type, or from `dtype` if the array only carries its values.
+    """
+    array = as_array(matrix, "matrix")
+    if array.ndim != 2 or not array.size:
+        raise SimgemmError(f"pack takes a matrix, not an array of shape {array.shape}.")
+    rows, columns = array.shape
+    placed = matrix_layout(layout_name(layout), rows, columns, _element_bits(array, dtype))
+    flat = np.zeros(placed.span, array.dtype)
+    flat[placed.offsets(range(rows), range(columns))] = array
     return flat
 
 
-def unpack(flat: Array, layout: str, shape: tuple[int, int], dtype: str | None = None) -> Array:
+def unpack(flat: Any, layout: str, shape: tuple[int, int], dtype: str | None = None) -> Array:
     """The matrix of this shape that `pack` turned into `flat`."""
-    placed = matrix_layout(layout_name(layout), *shape, _element_bits(flat, dtype))
-    if flat.size != placed.span:
-        raise SimgemmError(f"A {shape} matrix as {layout} has {placed.span} elements, not {flat.size}.")
-    return flat.reshape(-1)[placed.offsets(range(shape[0]), range(shape[1]))]
+    array = as_array(flat, "flat")
+    if not (isinstance(shape, tuple | list) and _congruent(tuple(shape), (0, 0))):
+        raise SimgemmError(f"shape = {shape!r} must be the rows and the columns, both above 0.")
+    placed = matrix_layout(layout_name(layout), *shape, _element_bits(array, dtype))
+    if array.size != placed.span:
+        raise SimgemmError(f"A {shape} matrix as {layout} has {placed.span} elements, not {array.size}.")
+    return array.reshape(-1)[placed.offsets(range(shape[0]), range(shape[1]))]
 
 
 def _element_bits(array: Array, dtype: str | None) -> int:
-    if dtype is None and array.dtype.kind in "iu":
+    if dtype is None and (array.dtype.kind == "i" or is_raw(array)):
         return array.itemsize * 8
     return format_named(dtype or array.dtype.name).bits
 
