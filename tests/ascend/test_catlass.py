@@ -99,7 +99,14 @@ def test_each_kind_of_overlap_saves_time(slower):
 
 
 def test_a_second_l0c_slot_hides_the_store_without_the_unit_flag():
-    case = CATLASS | {"m": 2048, "n": 2048, "k": 256, "tile": "128x128x256", "unit_flag": False}
+    case = CATLASS | {
+        "m": 2048,
+        "n": 2048,
+        "k": 256,
+        "tile": "128x128x128",
+        "dtype": "f32",
+        "unit_flag": False,
+    }
     assert simgemm.estimate(**case).time_us > 1.02 * simgemm.estimate(**case, l0c_stages=2).time_us
 
 
