@@ -26,6 +26,8 @@ class Template(NamedTuple):
     agent: str
     bytes: float
     padding_share: float
+    hold_cycles: float
+    """How long it holds its pipe if nothing holds it up."""
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 from simgemm.engine.pipes import Signals
-from simgemm.engine.skipping import MIN_SKIPPABLE_COUNT, LoopRun
+from simgemm.engine.skipping import LoopRun
 from simgemm.engine.steps import DRAIN, ISSUE, LOOP, SPEND, WAIT, Step
 from simgemm.program.ops import Loop
 from simgemm.trace import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL
@@ -124,7 +124,7 @@ class AgentRun:
 
     def _iterations(self, loop: Loop, tile: int, outer: int) -> Iterable[int]:
         first, skipper = outer * loop.count, self.run.skipper
-        if skipper is None or loop.count < MIN_SKIPPABLE_COUNT:
+        if skipper is None or loop not in self.run.table.periods:
             return range(first, first + loop.count)
         key = (tile, loop, outer)
         if key not in self.block.loops:

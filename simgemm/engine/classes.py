@@ -48,7 +48,7 @@ def _cluster(cores: Array, mix: Array, most: int) -> list[CoreClass]:
     load = mix.sum(axis=1)
 
     def distances(to: Array) -> Array:
-        return np.maximum(np.abs(load - to.sum()), _MIX_WEIGHT * np.abs(mix - to).sum(axis=1))
+        return np.asarray(np.maximum(np.abs(load - to.sum()), _MIX_WEIGHT * np.abs(mix - to).sum(axis=1)))
 
     heaviest = int(load.argmax())
     rows = [distances(mix[heaviest])]

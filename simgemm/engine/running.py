@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _slow_clock(trace: Trace) -> None:
 def _run_whole(phase: Phase, start_cycles: float) -> _Outcome:
     traffic = analyse(phase)
     plan = full_plan(phase, traffic)
-    run = PhaseRun(phase, plan, StepTable(phase, traffic.streams, _time_body), skips=False)
+    run = PhaseRun(phase, plan, StepTable(phase, traffic.streams, time_body), skips=False)
     run.run(start_cycles)
     by_script: dict[Script, list[int]] = {}
     for tile, script in enumerate(run.scripts):
@@ -71,7 +71,7 @@ def _run_whole(phase: Phase, start_cycles: float) -> _Outcome:
 
 def _run_folded(phase: Phase, start_cycles: float) -> _Outcome:
     traffic = analyse(phase)
-    survey = Survey(phase, traffic, StepTable(phase, traffic.streams, _time_body))
+    survey = Survey(phase, traffic, StepTable(phase, traffic.streams, time_body))
     plan = (miniature_plan if suits_miniature(survey) else folded_plan)(survey, traffic)
     run = PhaseRun(phase, plan, survey.table, skips=True)
     run.run(start_cycles)
@@ -81,7 +81,8 @@ def _run_folded(phase: Phase, start_cycles: float) -> _Outcome:
 
 
 @lru_cache(maxsize=64)
-def _time_body(body: Program) -> float:
+def time_body(body: Program) -> float:
+    """The cycles of an op's instructions, run alone and without a launch."""
     return sum(float(_run_folded(phase, 0).columns["end"].max()) for phase in body.phases)
 
 
@@ -133,14 +134,14 @@ def _gather(program: Program, outcomes: list[_Outcome], launch_cycles: float, fo
         tiles += len(block)
         semaphores += len(run.semaphores)
         blocks += len(plan.blocks)
-    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    whole: dict[str, Any] = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     phase, block, core, core_weight, weight, *items = map(np.concatenate, zip(*placed, strict=True))
     scripts = [script for run in runs for script in run.scripts]
     return Trace(
         program=program,
         folded=fold,
         launch_cycles=launch_cycles,
-        **columns,
+        **whole,
         templates=[template for run in runs for template in run.table.templates],
         semaphores=[semaphore for run in runs for semaphore in run.semaphores],
         tiles=Tiles(Items(*items), scripts, phase, block, core, core_weight, weight),

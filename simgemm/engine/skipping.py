@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from simgemm.engine.agents import BlockRun
     from simgemm.engine.cores import CoreRun
 
-MIN_SKIPPABLE_COUNT = 6
 _TOLERANCE = 0.01
 # A long skip magnifies the error in the pace, so it is measured over more iterations.
 _SKIPPED_PER_MEASURED = 16

@@ -20,6 +20,7 @@ ISSUE, WAIT, SIGNAL, DRAIN, SPEND, LOOP = range(6)
 
 Step = tuple[int, Any]
 
+_MIN_SKIPPABLE_COUNT = 6
 _UNPRICED = ("origin", "reads", "writes", "wait", "signal", "loop_counts", "plane")
 _PRICED_FIELDS = attrgetter(*(each.name for each in fields(Op) if each.name not in _UNPRICED))
 
@@ -73,7 +74,7 @@ class StepTable:
         self.waiters: defaultdict[int, set[str]] = defaultdict(set)
         """The agents that wait for each semaphore."""
         self.periods: dict[Loop, int] = {}
-        """Iterations after which each loop's timing can repeat."""
+        """The loops that may be skipped, and the iterations after which their timing can repeat."""
         self.level_rates = [
             level.rate_bytes_per_cycle(self.arch.clock_mhz) for level in self.arch.memory.values()
         ]
@@ -110,10 +111,10 @@ class StepTable:
                     steps += self._steps(instruction.bodies[agent], agent, totals)
                 case Loop():
                     body = self._steps(instruction.bodies[agent], agent, totals)
-                    misses = (step.misses_every for code, step in body if code == ISSUE)
-                    self.periods[instruction] = lcm(
-                        self.periods.get(instruction, instruction.period), *misses
-                    )
+                    if instruction.count >= _MIN_SKIPPABLE_COUNT and _is_balanced(instruction):
+                        misses = [step.misses_every for code, step in body if code == ISSUE]
+                        known = self.periods.get(instruction, instruction.period)
+                        self.periods[instruction] = lcm(known, *misses)
                     steps.append((LOOP, (instruction, body)))
         return steps
 
@@ -143,7 +144,7 @@ class StepTable:
             for depth, level in enumerate(self.arch.memory.values()):
                 if cycles := price.level_bytes[depth] / self.level_rates[depth]:
                     level_cycles.append((depth, cycles if op.writes else cycles * level.write_slowdown))
-        self.templates.append(Template(op, agent, price.bytes, price.padding_share))
+        self.templates.append(Template(op, agent, price.bytes, price.padding_share, price.hold_cycles))
         return OpStep(
             len(self.templates) - 1,
             pipe,
@@ -162,3 +163,27 @@ class StepTable:
             price.hit_latency_cycles,
             not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
         )
+
+
+def _is_balanced(loop: Loop) -> bool:
+    """Whether it waits as often as it signals. Skipping any other loop would strand ops outside it."""
+    surplus: defaultdict[Semaphore, int] = defaultdict(int)
+
+    def add(instructions: list[Instruction], agent: str, repeats: int) -> None:
+        for instruction in instructions:
+            match instruction:
+                case Op():
+                    for semaphore in instruction.signal:
+                        surplus[semaphore] += repeats
+                    for semaphore in instruction.wait:
+                        surplus[semaphore] -= repeats
+                case Signal(semaphore):
+                    surplus[semaphore] += repeats
+                case Wait(semaphore):
+                    surplus[semaphore] -= repeats
+                case Loop():
+                    add(instruction.bodies[agent], agent, repeats * instruction.count)
+
+    for agent, body in loop.bodies.items():
+        add(body, agent, 1)
+    return not any(surplus.values())

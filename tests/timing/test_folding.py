@@ -79,6 +79,18 @@ def test_unequal_blocks_under_dynamic_dispatch_agree():
     assert share_run < 0.25
 
 
+def test_agents_with_a_loop_each_are_not_skipped_apart():
+    bench = Bench()
+
+    def issue(tile):
+        with tile.loop(100):
+            bench.load(tile.agent("producer"), wait=[bench.a.free], signal=[bench.a.full])
+        with tile.loop(100):
+            bench.mma(tile.agent("consumer"), wait=[bench.a.full], signal=[bench.a.free])
+
+    assert bench.run(issue, fold=True).cycles == 100 * (132 + 128)
+
+
 def test_nested_loops_are_skipped():
     bench = Bench()
 
