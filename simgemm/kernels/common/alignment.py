@@ -1,0 +1,44 @@
+"""The rule of `can_implement`: each operand's contiguous extent must be a multiple of the access size."""
+
+from math import gcd
+
+from simgemm.errors import SimgemmError
+from simgemm.numerics.formats import FORMATS
+from simgemm.problem import Problem
+
+_AXES = {"a": "mk", "b": "kn", "c": "mn"}
+_WIDEST_ACCESS_BYTES = 16
+
+
+def contiguous_axis(problem: Problem, operand: str) -> str:
+    return _AXES[operand][getattr(problem, f"layout_{operand}") == "row"]
+
+
+def access_bytes(problem: Problem, operands: str = "ab") -> int:
+    """The widest access that the pitches of these operands allow. "c" stands for C and D."""
+    pitches = (
+        getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand)
+        for operand in operands
+    )
+    return gcd(_WIDEST_ACCESS_BYTES, *pitches)
+
+
+def check_alignment(problem: Problem, operands: str, needed_bytes: int, rule: str, remedy: str) -> None:
+    for operand in operands:
+        axis, step = contiguous_axis(problem, operand), needed_bytes // _element_bytes(problem, operand)
+        if step and getattr(problem, axis) % step:
+            raise SimgemmError(
+                f"{axis} = {getattr(problem, axis)} must be a multiple of {step}: it is the contiguous "
+                f"extent of the {getattr(problem, f'layout_{operand}')}-major {operand.upper()}, and {rule}. "
+                f"{remedy}"
+            )
+
+
+def check_plain_layouts(problem: Problem, kernel: str) -> None:
+    for operand in _AXES:
+        if (layout := getattr(problem, f"layout_{operand}")) not in ("row", "column"):
+            raise SimgemmError(f"layout_{operand} = {layout}: {kernel} accepts row and column.")
+
+
+def _element_bytes(problem: Problem, operand: str) -> int:
+    return max(1, FORMATS[problem.out_dtype if operand == "c" else problem.dtype].bits // 8)
