@@ -30,7 +30,16 @@ class WarpSpecialized(Kernel[Params]):
     Params = Params
     portable = False
     features = frozenset(
-        {"alpha", "beta", "has_bias", "split_k", "promote_k", "scale_group_m", "scale_group_n", "scale_group_k"}
+        {
+            "alpha",
+            "beta",
+            "has_bias",
+            "split_k",
+            "promote_k",
+            "scale_group_m",
+            "scale_group_n",
+            "scale_group_k",
+        }
     )
     aliases = {
         **ALIASES,
@@ -186,7 +195,9 @@ class WarpSpecialized(Kernel[Params]):
 def _check_problem(problem: Problem, arch: Arch) -> None:
     check_plain_layouts(problem, NAME)
     if arch.pipes[arch.matrix_pipe(problem.dtype)].role != "matrix" or FORMATS[problem.dtype].block:
-        accepted = [name for pipe in arch.pipes.values() if pipe.role == "matrix" for name in pipe.macs_per_cycle]
+        accepted = [
+            name for pipe in arch.pipes.values() if pipe.role == "matrix" for name in pipe.macs_per_cycle
+        ]
         raise SimgemmError(
             f"{NAME} runs on the matrix unit, which takes {', '.join(accepted)}, not {problem.dtype}. Tensor "
             "kernels read f32 data as dtype = tf32; the kernel mutlass-two-stage multiplies it exactly."
@@ -204,4 +215,6 @@ def _check_problem(problem: Problem, arch: Arch) -> None:
                 f"make it scale_group_k = {problem.scale_group_k}."
             )
     if problem.promote_k and problem.acc_dtype != "f32":
-        raise SimgemmError(f"promote_k moves sums to an f32 accumulator, but acc_dtype = {problem.acc_dtype}.")
+        raise SimgemmError(
+            f"promote_k moves sums to an f32 accumulator, but acc_dtype = {problem.acc_dtype}."
+        )

@@ -55,7 +55,9 @@ class RegisterEpilogue:
         self._strips = [self._strip(span) for span in pieces(lines - staged, height)]
         if staged:
             self._strips.append(self._strip((lines - staged, staged)))
-            self._staging = phase.ring(f"staging for {acc.name}", self._target.name, "smem", self._shape(staged))
+            self._staging = phase.ring(
+                f"staging for {acc.name}", self._target.name, "smem", self._shape(staged)
+            )
         self._passes = passes + (self._c is not None) + (self._bias is not None)
         self._converting = Semaphore("converting", 0, "data", _PIECES)
         # One piece: the signal comes when the store has read its source, not when memory has the data.
@@ -90,9 +92,18 @@ class RegisterEpilogue:
             agent.wait(self._staging.free)
             result, stored = self._staging[0], self._staging.free
         agent.vector(
-            self._vector, self._function, reads, result, m=m, n=n, signal=[self._converting], passes=self._passes
+            self._vector,
+            self._function,
+            reads,
+            result,
+            m=m,
+            n=n,
+            signal=[self._converting],
+            passes=self._passes,
         )
-        agent.store(self._store, result, m=m, n=n, target=self._target, wait=[self._converting], signal=[stored])
+        agent.store(
+            self._store, result, m=m, n=n, target=self._target, wait=[self._converting], signal=[stored]
+        )
         if self._c and number + 2 < len(self._strips):
             agent.drain(self._vector)
             self._fetch(agent, self._c[number + 2], self._strips[number + 2])

@@ -30,9 +30,7 @@ class Instructions:
     widths: tuple[tuple[int, tuple[int, ...]], ...]
 
     def largest_dividing(self, rows: int, columns: int) -> tuple[int, int] | None:
-        fitting = (
-            (m, n) for m, widths in self.widths if rows % m == 0 for n in widths if columns % n == 0
-        )
+        fitting = ((m, n) for m, widths in self.widths if rows % m == 0 for n in widths if columns % n == 0)
         return next(fitting, None)
 
     def share(self, tile_m: int, tile_n: int, groups: int, swap_ab: bool) -> Share | None:

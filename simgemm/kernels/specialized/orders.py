@@ -51,7 +51,9 @@ class ClusterGrid(Work):
             order, heuristic_along_m = snaking_bands(swizzle), self.rows > self.columns
         else:
             order, heuristic_along_m = bands(swizzle), self.columns > self.rows
-        along_m = heuristic_along_m if params.raster_order == "heuristic" else params.raster_order == "along-m"
+        along_m = (
+            heuristic_along_m if params.raster_order == "heuristic" else params.raster_order == "along-m"
+        )
         self._order = transposed(order) if along_m else order
         self._per_grid = prod(self._grid) * prod(self._cluster)
         self.count = self._per_grid * len(k_parts) * problem.batch

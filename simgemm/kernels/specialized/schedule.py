@@ -184,7 +184,9 @@ class Schedule:
             agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1), passes=passes)
         agent.drain(self.vector)
 
-    def _multiply(self, tile: Tile, first: Position, steps: int, from_zero: bool, group: Position | None) -> None:
+    def _multiply(
+        self, tile: Tile, first: Position, steps: int, from_zero: bool, group: Position | None
+    ) -> None:
         """A run of K tiles that the matrix unit sums without a break."""
 
         def step(index: Position, is_first: bool, is_last: bool) -> None:
@@ -222,7 +224,13 @@ class Schedule:
         producer.load(self.load, self.b[index], n=n, k=k, multicast=self.sharing_b, signal=full)
 
     def _consume(
-        self, agent: Agent, consumer: _Consumer, index: Position, is_first: bool, is_last: bool, from_zero: bool
+        self,
+        agent: Agent,
+        consumer: _Consumer,
+        index: Position,
+        is_first: bool,
+        is_last: bool,
+        from_zero: bool,
     ) -> None:
         params, cost = self.params, self.chip.cost
         in_turn = params.schedule == "in-turn"

@@ -127,7 +127,10 @@ def _legal_tiles(chip: Chip, values: Mapping[str, Any]) -> Iterator[tuple[int, i
     for axis in "mn":
         group = getattr(problem, f"scale_group_{axis}") or 1
         usable = [side for side in sides if side % group == 0]
-        enough = {*covering(usable, getattr(problem, axis)), *covering(tall & {*usable}, getattr(problem, axis))}
+        enough = {
+            *covering(usable, getattr(problem, axis)),
+            *covering(tall & {*usable}, getattr(problem, axis)),
+        }
         enough |= {64} & {*usable}
         choices.append([values[f"tile_{axis}"]] if f"tile_{axis}" in values else sorted(enough))
     most_bytes = chip.arch.capacity_bytes("registers") * _REGISTER_SHARE
