@@ -131,12 +131,12 @@ def _even_shares(trace: Trace) -> list[float]:
         for op in phase.script(shape).ops
         if op.kind == "mma"
     ]
-    if any(op.body for op, _ in ops):
-        rows = np.flatnonzero(of_kind(trace, "mma")[trace.template])
-        held = float((trace.release[rows] - trace.start[rows]) @ trace.tiles.core_weight[trace.tile[rows]])
-        held *= trace.clock_share
-    else:
-        held = sum(price_of(op, arch).hold_cycles * count for op, count in ops)
+    # Only the engine knows the price of an op that is timed by its body.
+    bodies = {each.op.body: each.hold_cycles for each in trace.templates if each.op.body}
+    held = sum(
+        count * (bodies[op.body] if op.body and op.body in bodies else price_of(op, arch).hold_cycles)
+        for op, count in ops
+    )
     useful = program.problem.flops / 2 / peak_macs_per_cycle
     padded = sum(prod(op.size) * count for op, count in ops) / peak_macs_per_cycle
     shares = list(accumulate([useful, padded, held / units], max))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.analysis.critical_path import CriticalPath
-from simgemm.memory.prices import price_of
 from simgemm.numerics.formats import Array
 from simgemm.trace import FIRST_SEMAPHORE, TRAILED, Trace
 
@@ -143,14 +142,12 @@ class _Busy:
         return result
 
     def _working_from(self, rows: Array) -> Array:
-        """An mma that trails a store holds its pipe for longer than it works."""
+        """An mma that trails a load or a store holds its pipe for longer than it works."""
         trace = self._trace
         starts, ends, trailed = trace.start[rows], trace.release[rows], trace.limit[rows] == TRAILED
         if not trailed.any():
             return np.asarray(starts)
-        templates, which = np.unique(trace.template[rows], return_inverse=True)
-        prices = [price_of(trace.templates[at].op, trace.program.arch).hold_cycles for at in templates]
-        cycles = np.array(prices)[which]
+        cycles = np.array([template.hold_cycles for template in trace.templates])[trace.template[rows]]
         if trace.folded and not trailed.all():
             # A folded trace is stretched here as much as it is at the ops nearby.
             cycles *= np.interp(ends, ends[~trailed], ((ends - starts) / cycles)[~trailed])

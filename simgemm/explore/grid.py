@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, product
 from math import prod
 from pathlib import Path
@@ -17,6 +18,8 @@ from simgemm.case_names import all_spellings, expand, set_key, squeeze
 from simgemm.errors import SimgemmError
 from simgemm.explore.axes import MAX_POINTS, values_of
 from simgemm.explore.report import flat_case
+from simgemm.kernels import kernel_from_file
+from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem
 from simgemm.simulation import time_case
 
@@ -103,6 +106,8 @@ class Grid:
         values = self._values_at(point)
         if str(values.get("arch")) in self._chips:
             values["arch"] = self._chips[str(values["arch"])]
+        if str(values.get("kernel")).endswith(".py") and (path := Path(values["kernel"])).is_file():
+            values["kernel"] = _kernel_in(path, path.read_bytes())
         return read_request(*self._below, replace(self._layer, values=values))
 
     def _load_chips(self) -> dict[str, Arch]:
@@ -151,6 +156,12 @@ class Grid:
             digest.update(request.family.file.read_bytes() if request.family.file else b"")
         # The letter keeps a spreadsheet from taking it for a number.
         return f"s{digest.hexdigest()[:12]}"
+
+
+@lru_cache(maxsize=16)
+def _kernel_in(path: Path, _content: bytes) -> type[Kernel[Any]]:
+    """A user's file is run once in each process, and again only if it changes."""
+    return kernel_from_file(path)
 
 
 def _own_name(key: str) -> str:

@@ -5,12 +5,11 @@ busiest of them. The matrix unit can start only after a load, and a store must f
 """
 
 from collections import defaultdict
-from functools import lru_cache
 from math import prod
 from typing import Any
 
 from simgemm.arch import Arch
-from simgemm.engine import run_program
+from simgemm.engine import time_body
 from simgemm.integers import ceil_div
 from simgemm.memory.prices import Price, price_of
 from simgemm.program import Op, Phase, Program
@@ -89,19 +88,10 @@ def _tile_needs(script: Script, arch: Arch) -> tuple[dict[Resource, float], floa
 def _least_price(op: Op, arch: Arch) -> Price:
     price = price_of(op, arch)
     if op.body is not None:
-        price.hold_cycles, price.latency_cycles = _body_cycles(op.body), 0
+        price.hold_cycles, price.latency_cycles = time_body(op.body), 0
     elif op.kind == "load" and not op.served_by:
         price.latency_cycles += next(iter(arch.memory.values())).latency_cycles
     return price
-
-
-@lru_cache(maxsize=256)
-def _body_cycles(body: Program) -> float:
-    """The price of an op that is made of many instructions is known only by running them."""
-    trace = run_program(body, fold=True)
-    launches = sum(phase.launches for phase in body.phases)
-    cycles = trace.launch_cycles + (trace.cycles - trace.launch_cycles) * trace.clock_share
-    return cycles - launches * (trace.launch_cycles + body.arch.start_cycles)
 
 
 def _demands(script: Script, prices: dict[Op, Price], arch: Arch) -> dict[Resource, float]:

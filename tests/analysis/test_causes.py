@@ -61,6 +61,13 @@ def test_a_half_empty_tile_pads_as_long_as_it_works():
     assert causes["padding"] == pytest.approx(causes["matrix"])
 
 
+def test_an_mma_that_trails_slow_loads_is_waiting_and_not_working():
+    case = {"arch": "apple-m4", "m": 64, "n": 64, "k": 256, "dtype": "f32", "threads": 1}
+    usual, slow = (breakdown(**case, set={"fill.bytes_per_cycle": rate}) for rate in (4096, 1))
+    assert slow.limiter == "fill"
+    assert slow.causes_us["matrix_overhead"] == pytest.approx(usual.causes_us["matrix_overhead"])
+
+
 def test_a_phase_without_an_mma_is_a_cause_of_its_own():
     result = simgemm.simulate(**FOUR_STEPS, split_k=2)
     trace, found = result.trace, break_down(result.trace)

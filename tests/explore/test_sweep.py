@@ -127,6 +127,14 @@ def test_an_edited_chip_is_not_served_old_rows(tmp_path):
         assert [point["time_us"] - launch_us for point in points] == pytest.approx([1.3, 0.808])
 
 
+def test_a_kernel_file_is_run_once(tmp_path, capsys):
+    path = tmp_path / "mine.py"
+    path.write_text("from simgemm.kernels import simple\nprint('run')\nclass Mine(simple.Simple): pass\n")
+    points = list(simgemm.sweep(**FOUR_STEPS, kernel=path, stages=[1, 4]))
+    assert [point["time_us"] for point in points] == pytest.approx([1.3, 0.808])
+    assert (capsys.readouterr().out, points[0]["case"]["kernel"]) == ("run\n", str(path))
+
+
 def test_an_interrupted_sweep_leaves_another_s_results_whole(tmp_path, monkeypatch):
     path = Path(shutil.copy(VERSION_1, tmp_path / "out.csv"))
     run = grid.Grid.run
