@@ -22,6 +22,7 @@ def trust_in(case: Case) -> Trust:
         time = f"mean error {accuracy.mean_error_percent:.1f}% on {accuracy.rows} measured rows {seen}"
         time += f"; {accuracy.note}" if accuracy.note else ""
         time += "; that is for the unchanged chip" if arch.changes else ""
+    time = "; ".join([time, *case.kernel.caveats()])
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(case.problem.dtype))
     return Trust(

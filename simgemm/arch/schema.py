@@ -56,7 +56,9 @@ class Pipe(Record):
     bytes_per_cycle_to: dict[str, PositiveFloat] = Field({}, description="Copy rates into given buffers.")
     transfers_in_flight: int = Field(1, gt=0, description="Copies that may be in the memory system at once.")
     posts_writes: bool = Field(
-        False, description="Whether a store ends without waiting for memory's latency."
+        False,
+        description="Whether a store ends once the first cache has it. It then waits for no latency, and "
+        "only for the write-back of the stores before it.",
     )
     hides_queueing: bool = Field(
         False,
@@ -64,6 +66,9 @@ class Pipe(Record):
         "queue and latency then add in quadrature.",
     )
     line_bytes: int = Field(1, gt=0, description="The aligned unit in which it asks for global memory.")
+    max_run_bytes: int | None = Field(
+        None, gt=0, description="Longer runs are asked for in pieces this long."
+    )
     cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
     align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
@@ -110,11 +115,15 @@ class Level(Record):
         0, description="Time of a byte in a run that lies past a matrix's edge, over a byte read."
     )
     merge_cores: int = Field(
-        1, gt=0, description="Neighbouring cores whose identical reads can arrive as one."
+        1, gt=0, description="Consecutive blocks whose identical reads can arrive as one."
     )
     merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
     drifted_merge_cores: int = Field(1, gt=0, description="`merge_cores` once blocks have drifted apart.")
     drifted_merge_share: float = Field(1, ge=0, le=1, description="`merge_share` once they have.")
+    drift_with_company: NonNegativeFloat = Field(
+        0,
+        description="Extra drift for each further block on a core. Unlike the rest, it acts within a block's run.",
+    )
     drift_bytes: PositiveFloat | None = Field(
         None,
         description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted.",

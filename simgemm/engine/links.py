@@ -26,7 +26,7 @@ class Flow:
         self.backlog = 0
         self.finish = 0.0
 
-    def send(self, cycles: float, flight: Flight, now: float) -> None:
+    def send(self, cycles: float, flight: Flight, now: float, awaited: bool = True) -> None:
         """Start a transfer that would take `cycles` with the link to itself."""
         link = self.link
         if link.transfers:
@@ -37,7 +37,10 @@ class Flow:
             self.finish = link.virtual
         self.backlog += 1
         self.finish += cycles
-        heappush(link.transfers, (self.finish, flight.number, self, flight))
+        heappush(
+            link.transfers,
+            (self.finish, 2 * flight.number + (not awaited), self, flight if awaited else None),
+        )
         # An alarm that has become too early is left to ring and set itself again, which is cheaper.
         delay = (link.transfers[0][0] - link.virtual) * link.weight
         if now + delay < link.due:
@@ -53,7 +56,7 @@ class Link:
     def __init__(self, env: simpy.Environment, level: int) -> None:
         self._env, self._level = env, level
         self.virtual = self.stamp = self.weight = 0.0
-        self.transfers: list[tuple[float, int, Flow, Flight]] = []
+        self.transfers: list[tuple[float, int, Flow, Flight | None]] = []
         self.due = inf
         self.alarm = Alarm(env, self._ring)
 
@@ -69,7 +72,8 @@ class Link:
             flow.backlog -= 1
             if not flow.backlog:
                 self.weight = self.weight - flow.weight if transfers else 0.0
-            flow.on_done(flight, self._level, now)
+            if flight is not None:
+                flow.on_done(flight, self._level, now)
         if transfers:
             delay = (transfers[0][0] - self.virtual) * self.weight
             self.due = now + delay

@@ -106,7 +106,10 @@ class PipeRun:
                 if share := traffic[level]:
                     outstanding += 1
                     cycles *= share if share < step.multicast_share else step.multicast_share
-                    self.flows[level].send(cycles, flight, now)
+                    if level > step.last_awaited_level:
+                        # An empty transfer waits for the earlier write-backs, and this one's follows it.
+                        self.flows[level].send(0, flight, now)
+                    self.flows[level].send(cycles, flight, now, level <= step.last_awaited_level)
         self._free_at = flight.release
         for leader, number in flight.trails:
             if not leader.processed:

@@ -44,6 +44,7 @@ class OpStep:
     multicast_share: float
     misses_every: int
     hit_latency_cycles: float
+    last_awaited_level: int
     self_timed: bool
     """Whether its end is known as soon as it starts."""
 
@@ -161,6 +162,7 @@ class StepTable:
             1 / op.multicast,
             price.misses_every,
             price.hit_latency_cycles,
+            price.last_awaited_level,
             not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
         )
 

@@ -1,5 +1,6 @@
 """The fixed cost of each op, from the arch's numbers and the op's geometry."""
 
+import sys
 from dataclasses import dataclass
 from math import ceil, gcd, prod
 
@@ -24,6 +25,8 @@ class Price:
     misses_every: int = 1
     """In a loop, only one iteration in so many can miss; the others take `hit_latency_cycles` in memory."""
     hit_latency_cycles: float = 0
+    last_awaited_level: int = sys.maxsize
+    """Levels past this one do their part after the op has ended."""
 
 
 @dataclass(slots=True)
@@ -42,6 +45,11 @@ class Runs:
         count, length, pitch = tensor.layout.runs(*extent)
         bits = tensor.format.bits
         return cls(count, ceil_div(length * bits, 8), pitch * bits // 8)
+
+    def cut(self, max_bytes: int | None) -> "Runs":
+        if max_bytes is None or self.length_bytes <= max_bytes:
+            return self
+        return Runs(self.count * ceil_div(self.length_bytes, max_bytes), max_bytes, self.pitch_bytes)
 
     def lines(self, line_bytes: int) -> float:
         """Lines touched, on average over the offsets at which a run can start."""
@@ -100,14 +108,19 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     inside_bytes = runs.count * runs.length_bytes
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
-    outside_bytes = _outside_bytes(op, tensor) if moved > inside_bytes else 0
+    requests = runs.cut(pipe.max_run_bytes)
+    outside = (
+        _outside_runs(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else Runs(0, 0, 0)
+    )
     misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
-    streaming = max(moved / _copy_rate(op, pipe, arch), runs.lines(pipe.line_bytes) * pipe.cycles_per_line)
+    streaming = max(
+        moved / _copy_rate(op, pipe, arch), requests.lines(pipe.line_bytes) * pipe.cycles_per_line
+    )
     cycles = (
         pipe.overhead_cycles
         + streaming * (1 + misaligned * pipe.misaligned_slowdown)
-        + runs.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
-        + outside_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
+        + requests.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
+        + outside.count * outside.length_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
     )
     levels = list(arch.memory.values())
     latency = pipe.latency_cycles
@@ -118,7 +131,8 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         if op.writes or not pipe.posts_writes:
             latency += sum(level.latency_cycles for level in levels)
     level_bytes = [
-        runs.lines(level.line_bytes) * level.line_bytes + outside_bytes * level.outside_slowdown
+        (requests.lines(level.line_bytes) + outside.lines(level.line_bytes) * level.outside_slowdown)
+        * level.line_bytes
         for level in levels
     ]
     price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
@@ -127,15 +141,20 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
             if level.fetch_bytes > runs.length_bytes:
                 price.misses_every = level.fetch_bytes // runs.length_bytes
                 price.hit_latency_cycles = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
+    if not op.writes and pipe.posts_writes:
+        caches = [depth for depth, level in enumerate(levels) if level.capacity_bytes]
+        price.last_awaited_level = caches[0] if caches else len(levels)
     return price
 
 
-def _outside_bytes(op: Op, tensor: Tensor) -> float:
-    """The bytes of whole runs that lie past the matrix's edge. The rest of a run that is cut short is free."""
-    (rows, columns), (inside_rows, inside_columns) = tensor.extent(op.size), tensor.extent(op.inside)
-    if tensor.layout.stride[1] == 1:
-        return (rows - inside_rows) * inside_columns * tensor.format.bytes
-    return (columns - inside_columns) * inside_rows * tensor.format.bytes
+def _outside_runs(op: Op, tensor: Tensor, inside: Runs, max_run_bytes: int | None) -> Runs:
+    """The whole runs that lie past the matrix's edge. The rest of a run that is cut short is free."""
+    count, length = tensor.extent(op.size)[:: 1 if tensor.layout.stride[1] == 1 else -1]
+    whole = Runs(count, ceil(length * tensor.format.bytes), 0).cut(max_run_bytes)
+    inside_count = (
+        inside.count if inside.pitch_bytes else inside.count * inside.length_bytes // whole.length_bytes
+    )
+    return Runs(max(whole.count - inside_count, 0), whole.length_bytes, 0)
 
 
 def _spacing_bytes(op: Op, tensor: Tensor) -> int:

@@ -89,13 +89,12 @@ def analyse(phase: Phase) -> Traffic:
             table[:, :-1, -1] += np.maximum(crowd / level.same_address_cores - 1, 0)
         table[:, :-1, -2] += waits * level.latency_cycles
         if level.merge_cores > 1:
-            core = lane % phase.cores
-            merged = level.merge_share * _repeated(reads_by(core // level.merge_cores), waves)
-            if level.drift_bytes and waves > phase.tiles_per_block:
+            merged = level.merge_share * _repeated(reads_by(lane // level.merge_cores), waves)
+            if level.drift_bytes and phase.blocks > phase.cores:
                 later = level.drifted_merge_share * _repeated(
-                    reads_by(core // level.drifted_merge_cores), waves
+                    reads_by(lane // level.drifted_merge_cores), waves
                 )
-                in_step = _in_step(phase, drift_in_each_wave(level))
+                in_step = _in_step(phase, level, drift_in_each_wave(level))
                 merged = later + (merged - later) * in_step[:, None]
             table[:, :-1, depth] = np.minimum(table[:, :-1, depth], 1 - merged)
         if depth + 1 == len(arch.memory):
@@ -118,13 +117,16 @@ def _repeated(reads: list[_Reads], waves: int) -> Array:
     return np.asarray(repeated / np.maximum(asked, 1e-9)).T
 
 
-def _in_step(phase: Phase, drift: Array) -> Array:
+def _in_step(phase: Phase, level: Level, drift: Array) -> Array:
     """The share of each wave's blocks that keep step, given how much drift each wave adds.
 
-    Blocks that start together stay together. They come apart by being replaced at different times.
+    Blocks that start together and have a core each stay together, and come apart only by being replaced at
+    different times. Blocks that share a core take unequal turns, so they come apart as they run.
     """
     started = np.arange(len(drift)) // phase.tiles_per_block * phase.tiles_per_block
-    return np.asarray(np.exp(-(np.cumsum(drift) - drift)[started]))
+    so_far = np.cumsum(drift)
+    company = level.drift_with_company * (phase.lanes / phase.cores - 1)
+    return np.asarray(np.exp(-(so_far - drift)[started] - company * (so_far - drift / 2)))
 
 
 def _filter(

@@ -53,6 +53,10 @@ class Kernel(ABC, Generic[ParamsT]):
     def build(self, program: Program) -> None:
         """Add this schedule's phases to the program."""
 
+    def caveats(self) -> list[str]:
+        """What about this case lies outside the measurements behind the arch's error figure."""
+        return []
+
     def details(self) -> dict[str, Any]:
         """Tables for the report and the JSON, by title: the vendor's own view of the tiling."""
         return {}
