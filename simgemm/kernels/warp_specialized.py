@@ -6,7 +6,7 @@ from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
-from simgemm.kernels.common.alignment import check_alignment, check_plain_layouts
+from simgemm.kernels.common.alignment import check_alignment, check_plain_layouts, contiguous_axis
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.kernels.common.mutlass_names import ALIASES, REFUSALS
 from simgemm.kernels.common.space import combinations
@@ -102,8 +102,8 @@ class WarpSpecialized(Kernel[Params]):
             raise SimgemmError(f"stages = {self.stages}: {NAME} needs at least 2.")
         if params.tile_k * problem.element_bytes % MIN_DEPTH_BYTES:
             raise SimgemmError(
-                f"tile_k = {params.tile_k} must be a multiple of {MIN_DEPTH_BYTES / problem.element_bytes:g}, "
-                f"the matrix instruction's least depth for {problem.dtype}."
+                f"tile_k = {params.tile_k} must be a multiple of "
+                f"{MIN_DEPTH_BYTES / problem.element_bytes:g}, the matrix instruction's least depth for {problem.dtype}."
             )
         self._check_groups_of_k()
         self._check_consumers()
@@ -149,6 +149,16 @@ class WarpSpecialized(Kernel[Params]):
                 "usable cores": self.chip.usable_cores(params.cluster_m * params.cluster_n),
             }
         }
+
+    def caveats(self) -> list[str]:
+        """What the measured error does not cover in this case."""
+        problem, notes = self.problem, []
+        if self.params.loads == "threads":
+            notes.append("loads by threads stand in for the vendor's kernels for such pitches, roughly")
+        k_major = all(contiguous_axis(problem, operand) == "k" for operand in "ab")
+        if problem.element_bytes != 2 and not k_major:
+            notes.append(f"any cost of transposing {problem.dtype} operands that are not K-major is left out")
+        return notes
 
     def source(self) -> str:
         return builder_source(self.problem, self.params)
@@ -207,7 +217,7 @@ def _check_problem(problem: Problem, arch: Arch) -> None:
     if problem.scale_group_k:
         if problem.dtype not in ("e4m3", "e5m2") or problem.acc_dtype != "f32":
             raise SimgemmError(
-                f"Group-wise scales need e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
+                f"Scales need e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
             )
         if problem.promote_k not in (None, problem.scale_group_k):
             raise SimgemmError(
