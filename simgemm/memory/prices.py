@@ -109,9 +109,7 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     requests = runs.cut(pipe.max_run_bytes)
-    outside = (
-        _outside_runs(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else Runs(0, 0, 0)
-    )
+    outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else 0
     misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
     streaming = max(
         moved / _copy_rate(op, pipe, arch), requests.lines(pipe.line_bytes) * pipe.cycles_per_line
@@ -120,7 +118,7 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         pipe.overhead_cycles
         + streaming * (1 + misaligned * pipe.misaligned_slowdown)
         + requests.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
-        + outside.count * outside.length_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
+        + outside_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
     )
     levels = list(arch.memory.values())
     latency = pipe.latency_cycles
@@ -131,8 +129,7 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         if op.writes or not pipe.posts_writes:
             latency += sum(level.latency_cycles for level in levels)
     level_bytes = [
-        (requests.lines(level.line_bytes) + outside.lines(level.line_bytes) * level.outside_slowdown)
-        * level.line_bytes
+        requests.lines(level.line_bytes) * level.line_bytes + outside_bytes * level.outside_slowdown
         for level in levels
     ]
     price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
@@ -147,14 +144,14 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     return price
 
 
-def _outside_runs(op: Op, tensor: Tensor, inside: Runs, max_run_bytes: int | None) -> Runs:
-    """The whole runs that lie past the matrix's edge. The rest of a run that is cut short is free."""
+def _outside_bytes(op: Op, tensor: Tensor, inside: Runs, max_run_bytes: int | None) -> int:
+    """The bytes of whole runs past the matrix's edge. The rest of a run that is cut short is free."""
     count, length = tensor.extent(op.size)[:: 1 if tensor.layout.stride[1] == 1 else -1]
     whole = Runs(count, ceil(length * tensor.format.bytes), 0).cut(max_run_bytes)
     inside_count = (
         inside.count if inside.pitch_bytes else inside.count * inside.length_bytes // whole.length_bytes
     )
-    return Runs(max(whole.count - inside_count, 0), whole.length_bytes, 0)
+    return max(whole.count - inside_count, 0) * whole.length_bytes
 
 
 def _spacing_bytes(op: Op, tensor: Tensor) -> int:
