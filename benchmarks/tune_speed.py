@@ -9,9 +9,7 @@ import sys
 import time
 
 import simgemm
-from simgemm import files
 from simgemm.arch import load_arch
-from simgemm.kernels import kernel_names
 from simgemm.views.text import table
 
 CHIPS = ("toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "mtt-s5000", "kunpeng-920f", "h100-sxm")
@@ -19,12 +17,14 @@ CHIPS = ("toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "mtt-s5000", "kunpe
 
 def main() -> None:
     rows = []
-    for name in (name for name in CHIPS if name in files.shipped("arch")):
+    for name in CHIPS:
         arch = load_arch(name)
-        for kernel in sorted({arch.default_kernel, *arch.kernels} & set(kernel_names())):
+        for kernel in sorted({arch.default_kernel, *arch.kernels}):
             if sys.argv[1:] and kernel not in sys.argv[1:]:
                 continue
             case = {"arch": name, "kernel": kernel, "m": 4096, "n": 4096, "k": 4096, "jobs": 1}
+            if (name, kernel) == ("mtt-s5000", "mutlass-two-stage"):
+                case["dtype"] = "f32"  # It runs only on the SIMT pipes there.
             start = time.process_time()
             pruned = simgemm.tune(**case)
             middle = time.process_time()

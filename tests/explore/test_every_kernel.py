@@ -12,7 +12,6 @@ from simgemm.case import Layer
 from simgemm.explore.advice import advise
 from simgemm.explore.lower_bound import lower_bound_us
 from simgemm.explore.tuning import Space, candidates_of
-from simgemm.kernels import kernel_names
 from simgemm.simulation import time_case
 
 SIZES = (16, 64, 200, 512, 1000, 2048, 4096)
@@ -22,8 +21,10 @@ def chips_and_kernels():
     pairs = {}
     for name in files.shipped("arch"):
         arch = load_arch(name)
-        for kernel in {arch.default_kernel, *arch.kernels} & set(kernel_names()):
-            pairs.setdefault((name[:8], kernel), {"arch": name, "kernel": kernel})
+        for kernel in {arch.default_kernel, *arch.kernels}:
+            # The S5000 runs the two-stage kernel only on its SIMT pipes.
+            dtype = "f32" if (name, kernel) == ("mtt-s5000", "mutlass-two-stage") else "f16"
+            pairs.setdefault((name[:8], kernel), {"arch": name, "kernel": kernel, "dtype": dtype})
     return [pairs[key] for key in sorted(pairs)]
 
 
