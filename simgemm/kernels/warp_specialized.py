@@ -103,7 +103,7 @@ class WarpSpecialized(Kernel[Params]):
         if params.tile_k * problem.element_bytes % MIN_DEPTH_BYTES:
             raise SimgemmError(
                 f"tile_k = {params.tile_k} must be a multiple of "
-                f"{MIN_DEPTH_BYTES / problem.element_bytes:g}, the matrix instruction's least depth for {problem.dtype}."
+                f"{MIN_DEPTH_BYTES / problem.element_bytes:g}, the least depth of an instruction."
             )
         self._check_groups_of_k()
         self._check_consumers()

@@ -1,0 +1,91 @@
+"""simgemm profile"""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from simgemm.arch import Arch
+    from simgemm.explore.profiler.flags import Options
+    from simgemm.explore.profiler.runs import Run
+
+_FLAGS = """\b
+The chip:  --arch=mtt-s5000 (default), mtt-s4000 or FILE.toml; --set KEY=VALUE
+Problems:  --operation=Gemm --m --n --k --batch_count, each a comma list of
+           V, FIRST:LAST[:STEP] or rand:MIN:MAX:COUNT[:MULTIPLE] (or randlg2);
+           --alpha --beta, each a comma list
+Kernels:   --A --B --C --D (TYPE[:LAYOUT]) --op_class=simt|tensorop --accum
+           --cta_m/n/k --stages --inst_m/n/k --cluster_m/n/k --min_cc --max_cc
+           --kernels=PATTERN,... --ignore-kernels=PATTERN,...
+Reports:   --output=NAME (writes NAME.gemm.csv) --append --tags=COLUMN:VALUE,...
+           --junit-output=NAME --verbose=false --sort-results --report-not-run
+Runs:      --mode=profile|dry_run|enumerate --verification-enabled=true --seed
+           --workspace-count=1 (a warm cache) --jobs
+"""
+
+
+def register(app: typer.Typer) -> None:
+    app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, epilog=_FLAGS)(
+        profile
+    )
+
+
+def profile(context: typer.Context) -> None:
+    """Run a command line of the MUTLASS profiler, with simulated times."""
+    from pathlib import Path
+
+    from simgemm import files
+    from simgemm.arch import load_arch, with_changes
+    from simgemm.explore.profiler import reports
+    from simgemm.explore.profiler.flags import read_flags
+    from simgemm.explore.profiler.runs import plan_runs
+
+    options = read_flags(context.args)
+    arch = with_changes(load_arch(options.arch, "--arch"), options.changes, "--set")
+    runs = plan_runs(options, arch)
+    if options.mode in ("enumerate", "dry_run"):
+        print("\n".join(dict.fromkeys(run.operation.name for run in runs if run.is_selected)))
+        return
+    files.check_outputs([options.output, options.junit_output], [Path(options.arch)])
+    columns = reports.csv_columns(options.tags)
+    earlier = reports.earlier_rows(options.output, columns) if options.output and options.append else []
+    if options.without_effect:
+        print(f"simgemm: no effect on a simulation: {', '.join(options.without_effect)}.", file=sys.stderr)
+    runs = _simulate(runs, options, arch)
+    if options.output:
+        reports.write_csv(options.output, earlier, runs, options.tags)
+        print(f"Wrote simulated results to '{options.output}'")
+    if options.junit_output:
+        reports.write_junit(options.junit_output, runs)
+    if failed := [run for run in runs if run.disposition in ("incorrect", "not_supported")]:
+        print(f"simgemm: {len(failed)} of {len(runs)} runs were not supported or incorrect.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _simulate(runs: "list[Run]", options: "Options", arch: "Arch") -> "list[Run]":
+    """Prints each report as it comes, unless they are to be sorted."""
+    from functools import partial
+
+    from simgemm.explore.profiler.reports import report_block
+    from simgemm.explore.profiler.runs import simulate_run
+    from simgemm.progress import progress
+    from simgemm.workers import parallel_map
+
+    def show(some: "Iterable[Run]") -> None:
+        for run in some if options.verbose else ():
+            print(f"\n{report_block(run, options.verification_enabled)}", flush=True)
+
+    done = []
+    with progress("Profiling", len(runs)) as advance:
+        for run in parallel_map(partial(simulate_run, options=options, arch=arch), runs, options.jobs):
+            done.append(run)
+            if options.verbose and not options.sort_results:
+                show([run])
+            else:
+                advance(1)
+    if options.sort_results:
+        done.sort(key=lambda run: (run.flops / run.bytes, run.gflops or 0))
+        show(done)
+    return done

@@ -1,0 +1,1 @@
+"""`simgemm profile`: the MUTLASS profiler's flags, kernels and reports, over simulated times."""
