@@ -17,7 +17,7 @@ from simgemm.numerics.rule import Factor
 from simgemm.numerics.units import unit_named
 
 SIDE = 1024
-DEFINITION_SIDE = 64
+DEFINITION_ROWS = 64
 REPEATS = 3
 CASES = [("h100", "f16"), ("h100", "bf16"), ("h100", "e4m3"), ("ascend-cube", "f16")]
 HELD_TO_TARGETS = CASES[:2]
@@ -36,14 +36,14 @@ def least_seconds(call, clock, threads=1):
 
 
 def measure(unit, dtype):
-    """G MAC/s of the definition, at a size that suits it, and of `matmul`; and the gain from a second core."""
+    """G MAC/s of the definition (on the product's first rows) and of `matmul`; a second core's gain."""
     held, rule = FORMATS[dtype], unit_named(unit).rule_for(dtype, "f32")
     a, b = round_to(np.random.default_rng(0).standard_normal((2, SIDE, SIDE)), held)
-    factors = Factor(a[:DEFINITION_SIDE], held), Factor(b[:, :DEFINITION_SIDE].copy(), held)
-    define = partial(rule.define, np.zeros((DEFINITION_SIDE, DEFINITION_SIDE), np.float32), *factors)
+    factors = Factor(a[:DEFINITION_ROWS], held), Factor(b, held)
+    define = partial(rule.define, np.zeros((DEFINITION_ROWS, SIDE), np.float32), *factors)
     run = partial(simgemm.matmul, a.astype(held.storage), b.astype(held.storage), unit=unit)
     return (
-        DEFINITION_SIDE**2 * SIDE / least_seconds(define, time.process_time) / 1e9,
+        DEFINITION_ROWS * SIDE**2 / least_seconds(define, time.process_time) / 1e9,
         SIDE**3 / least_seconds(run, time.process_time) / 1e9,
         least_seconds(run, time.perf_counter) / least_seconds(run, time.perf_counter, threads=2),
     )

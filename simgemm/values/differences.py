@@ -36,6 +36,6 @@ def _rank(values: Array) -> Array:
     """Each value's place among those of its type, with both zeros at 0."""
     signed = values.view(f"i{values.itemsize}")
     if values.dtype.kind == "i":
-        return values.astype(np.int64)
+        return np.asarray(values, np.int64)
     size = (signed & np.iinfo(signed.dtype).max).astype(np.int64)
     return np.where(signed < 0, -size, size)
