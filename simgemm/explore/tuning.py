@@ -1,7 +1,7 @@
 """The best tilings of a case: a search of the kernel's space that skips what cannot win."""
 
 from bisect import insort
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice, takewhile
 from pathlib import Path
@@ -20,6 +20,7 @@ from simgemm.workers import job_count, parallel_map
 
 MAX_CANDIDATES = 20_000
 _TIE_DIGITS = 9
+_FIRST_FEW = 16
 
 
 @dataclass(frozen=True)
@@ -200,14 +201,18 @@ def rank(
     bounds.sort()
 
     timed: list[tuple[float, int]] = []
-    hopeful: Iterable[tuple[float, list[int]]] = takewhile(
-        lambda each: exhaustive or len(timed) < top or each[0] <= timed[top - 1][0], bounds
-    )
-    times = parallel_map(
-        space.time_us, (candidates[same[0]] for _, same in hopeful), jobs, len(bounds) if exhaustive else None
-    )
+
+    def is_hopeful(bound: tuple[float, list[int]]) -> bool:
+        return exhaustive or len(timed) < top or bound[0] <= timed[top - 1][0]
+
+    def times() -> Iterator[float | SimgemmError]:
+        # The first few tell how many more have a chance, and so whether workers are worth starting.
+        for part in (bounds[:_FIRST_FEW], bounds[_FIRST_FEW:]):
+            hopeful = (candidates[same[0]] for _, same in takewhile(is_hopeful, part))
+            yield from parallel_map(space.time_us, hopeful, jobs, sum(map(is_hopeful, part)))
+
     simulated = 0
-    for time_us, (_, same) in zip(times, bounds, strict=False):
+    for time_us, (_, same) in zip(times(), bounds, strict=False):
         simulated += 1
         advance(0.8 / len(bounds))
         for at in same:

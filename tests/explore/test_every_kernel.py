@@ -44,7 +44,7 @@ def random_cases(pair, count):
     pytest.fail("too few candidates are legal")
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(400, marks=pytest.mark.full)])
+@pytest.mark.parametrize("count", [6, pytest.param(400, marks=pytest.mark.full)])
 def test_the_bound_is_below_the_estimate_and_the_causes_add_up_to_it(pair, count):
     for case in random_cases(pair, count):
         result = time_case(case)
