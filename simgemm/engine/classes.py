@@ -13,6 +13,8 @@ _BUDGET_OPS = 800
 _WAVES_RUN = 5
 _CLASS_GAP = 0.02
 """Cores whose loads differ by less than this share of the largest are alike."""
+_LONG_RUN_GAP = 0.09
+"""The same over many waves of long tiles, where one tile more or less changes little for the others."""
 _MIX_WEIGHT = 0.1
 _CROWDED = 0.4
 """A link that is busy for less than this share of the time is taken to slow nobody down."""
@@ -37,10 +39,11 @@ def core_classes(survey: Survey) -> list[CoreClass]:
     # In a single wave nothing averages out.
     least = _LEAST_CLASSES + 1 if phase.waves == 1 else _LEAST_CLASSES - (len(parts) - 1)
     most = min(max(affordable, least), _MOST_CLASSES)
-    return [each for cores in parts for each in _cluster(cores, mix[cores], most)]
+    gap = _LONG_RUN_GAP if phase.waves * _LONG_RUN_GAP > 1 and affordable < _MOST_CLASSES else _CLASS_GAP
+    return [each for cores in parts for each in _cluster(cores, mix[cores], most, gap)]
 
 
-def _cluster(cores: Array, mix: Array, most: int) -> list[CoreClass]:
+def _cluster(cores: Array, mix: Array, most: int, gap: float) -> list[CoreClass]:
     """Start from the heaviest core, and keep adding the one least like any so far.
 
     `mix` is each core's load by size of tile. Loads are rough, so equal ones of different sizes differ too.
@@ -52,7 +55,7 @@ def _cluster(cores: Array, mix: Array, most: int) -> list[CoreClass]:
 
     heaviest = int(load.argmax())
     rows = [distances(mix[heaviest])]
-    while len(rows) < most and (nearest := np.min(rows, axis=0)).max() > _CLASS_GAP:
+    while len(rows) < most and (nearest := np.min(rows, axis=0)).max() > gap:
         rows.append(distances(mix[nearest.argmax()]))
     owner, classes = np.argmin(rows, axis=0), []
     for rank in range(len(rows)):
@@ -94,7 +97,11 @@ def class_links(survey: Survey, classes: list[CoreClass]) -> list[Links]:
             for at in together:
                 copies[at] = real[0]
                 weights[at] = share * moved[classes[at].members].sum() / moved[chosen[at]]
-            weights[together[0]] = max(weights[together[0]], 1)
+            # The heaviest core is all there, however few its class, and the others make room for it.
+            first, *others = together
+            if (lacking := 1 - weights[first]) > 0:
+                weights[first] = 1
+                weights[others] *= max(1 - lacking / max(weights[others].sum(), 1e-9), 1e-3)
     return links
 
 

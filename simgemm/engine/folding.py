@@ -78,9 +78,9 @@ def _waves(survey: Survey, traffic: Traffic, classes: list[CoreClass]) -> list[l
     """What each class's core runs."""
     phase = survey.phase
     affordable = _MIDDLE_OPS // (survey.tile_ops * len(classes) * -(-phase.lanes // phase.cores))
-    count = min(max(2, 3 * survey.overlap, affordable), _MAX_STAND_INS)
+    count = min(max(1, 3 * survey.overlap, affordable), _MAX_STAND_INS)
     head, tail = survey.wave < survey.head_waves, survey.wave >= phase.waves - survey.tail_waves
-    if phase.waves <= survey.head_waves + count + survey.tail_waves:
+    if phase.waves <= survey.head_waves + max(count, 2) + survey.tail_waves:
         return [_real_waves(survey, traffic, survey.core == each.core) for each in classes]
     middle = ~head & ~tail
     pools = [
@@ -90,6 +90,7 @@ def _waves(survey: Survey, traffic: Traffic, classes: list[CoreClass]) -> list[l
         _groups(survey, np.flatnonzero(middle & pool), len(each.members) if phase.dynamic else 1)
         for each, pool in zip(classes, pools, strict=True)
     ]
+    groups = [[*_by_traffic(survey, own[0]), *own[1:]] if own else [] for own in groups]
     count = max(count, *map(len, groups))
     return [
         _real_waves(survey, traffic, head & (survey.core == core))
@@ -129,8 +130,6 @@ def _stand_ins(
     """`count` waves for these groups, each with the mean traffic of the tiles that it stands for."""
     if not groups:
         return []
-    if len(groups) < count:
-        groups = _by_traffic(survey, groups[0]) + groups[1:]
     shares = [1] * len(groups)
     for _ in range(count - len(groups)):
         shares[max(range(len(groups)), key=lambda at: groups[at].tiles / shares[at])] += 1
