@@ -4,17 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.arch import Arch, Level
 from simgemm.engine.plan import Links, real_links
 from simgemm.engine.survey import Survey
 from simgemm.numerics.formats import Array
 
 _LEAST_CLASSES, _MOST_CLASSES = 3, 6
-_BUDGET_OPS = 800
+_BUDGET_OPS = 500
 _WAVES_RUN = 5
 _CLASS_GAP = 0.02
 """Cores whose loads differ by less than this share of the largest are alike."""
 _LONG_RUN_GAP = 0.09
 """The same over many waves of long tiles, where one tile more or less changes little for the others."""
+_LARGEST_TEAM = 3
 _MIX_WEIGHT = 0.1
 _CROWDED = 0.4
 """A link that is busy for less than this share of the time is taken to slow nobody down."""
@@ -34,13 +36,40 @@ def core_classes(survey: Survey) -> list[CoreClass]:
     kinds = len(survey.steps)
     mix = np.bincount(survey.core * kinds + survey.kind, survey.cost * survey.weight, phase.cores * kinds)
     mix = mix.reshape(-1, kinds) / load.max()
-    parts = crowds(survey, np.ones(len(survey.core), bool))
-    affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident * min(phase.waves, _WAVES_RUN) * len(parts))
+    level = small_link(phase.program.arch)
+    parts = [] if level else crowds(survey, np.ones(len(survey.core), bool))
+    sides = 2 if level else len(parts)
+    affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident * min(phase.waves, _WAVES_RUN) * sides)
     # In a single wave nothing averages out.
-    least = _LEAST_CLASSES + 1 if phase.waves == 1 else _LEAST_CLASSES - (len(parts) - 1)
+    least = _LEAST_CLASSES + 1 if phase.waves == 1 else _LEAST_CLASSES - (len(parts) > 1)
     most = min(max(affordable, least), _MOST_CLASSES)
     gap = _LONG_RUN_GAP if phase.waves * _LONG_RUN_GAP > 1 and affordable < _MOST_CLASSES else _CLASS_GAP
+    if level:
+        return _cluster_teams(level.copy_of(np.arange(phase.cores), phase.program.arch.cores), mix, most, gap)
     return [each for cores in parts for each in _cluster(cores, mix[cores], most, gap)]
+
+
+def small_link(arch: Arch) -> Level | None:
+    """A level whose few cores, a team, slow each other too much to be taken apart."""
+    levels = arch.memory.values()
+    return next((level for level in levels if 1 < (level.shared_by_cores or 0) <= _LARGEST_TEAM), None)
+
+
+def _cluster_teams(team_of: Array, mix: Array, most: int, gap: float) -> list[CoreClass]:
+    """Cluster whole teams. Each then gives a class for each of its cores that differs from the one before."""
+    order = np.lexsort((-mix.sum(axis=1), team_of))
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order)) - np.searchsorted(team_of[order], team_of[order])
+    teams = np.zeros((team_of.max() + 1, place.max() + 1, mix.shape[1]))
+    teams[team_of, place] = mix
+    classes = []
+    for chosen, alike in _cluster(np.arange(len(teams)), teams.reshape(len(teams), -1), most, gap):
+        own = order[(team_of[order] == chosen) & mix[order].any(axis=1)]
+        own = own[np.abs(np.diff(mix[own], axis=0, prepend=np.inf)).sum(axis=1) > gap]
+        members = np.flatnonzero(np.isin(team_of, alike) & mix.any(axis=1))
+        nearest = np.searchsorted(place[own], place[members], "right") - 1
+        classes += [CoreClass(int(core), members[nearest == at]) for at, core in enumerate(own)]
+    return classes
 
 
 def _cluster(cores: Array, mix: Array, most: int, gap: float) -> list[CoreClass]:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.engine.classes import crowds
+from simgemm.engine.classes import crowds, small_link
 from simgemm.engine.plan import Links, Plan, real_links
 from simgemm.engine.survey import Survey
 from simgemm.memory.traffic import Traffic
 from simgemm.numerics.formats import Array
 
-_BUDGET_OPS = 1200
-_LEAST_CORES, _MOST_CORES = 3, 12
+_BUDGET_OPS = 600
+_LEAST_CORES, _MOST_CORES = 3, 10
 _WANTED_WAVES = 12
 _LEAST_WAVES, _MOST_WAVES = 5, 24
 
@@ -39,6 +39,8 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
     phase = survey.phase
     affordable = _BUDGET_OPS // (survey.tile_ops * phase.resident)
     cores = min(max(affordable // min(phase.waves, _WANTED_WAVES), _LEAST_CORES), _MOST_CORES, phase.cores)
+    chosen, links = _first_cores(survey, cores)
+    cores = len(chosen)
     waves = min(max(affordable // cores, _LEAST_WAVES), _MOST_WAVES, phase.waves)
     places, scale = cores * phase.resident, phase.cores / cores
 
@@ -46,7 +48,6 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
     # The very last block stands for fewer real ones than the others do.
     count = ceil(len(last) / scale - 1e-9)
     remainder = len(last) / scale - (count - 1)
-    chosen, links = _first_cores(survey, cores)
     first = np.concatenate([np.flatnonzero((survey.wave == 0) & (survey.core == core)) for core in chosen])
     first = first[np.argsort(survey.lane[first] // phase.cores, kind="stable")]
     parts = [_Blocks(first, traffic.table[survey.traffic_row[first]], np.ones(len(first)))]
@@ -87,22 +88,31 @@ def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
 def _first_cores(survey: Survey, count: int) -> tuple[Array, list[Links]]:
     """Cores evenly spaced from the one that will end its first blocks soonest to the one that will last."""
     phase, arch, first = survey.phase, survey.phase.program.arch, survey.wave == 0
-    load, parts = survey.by_core(survey.cost * first), crowds(survey, first)
-    crowded = min(max(round(count * len(parts[0]) / phase.cores), 1), count - 1) if len(parts) > 1 else count
-    classes = []
-    for cores, share in zip(parts, (crowded, count - crowded), strict=False):
-        order = cores[np.argsort(load[cores], kind="stable")]
-        classes += [
-            (int(core), cores) for core in order[(2 * np.arange(share) + 1) * len(cores) // (2 * share)]
-        ]
-    chosen = np.array([core for core, _ in classes])
+    load, every = survey.by_core(survey.cost * first), np.arange(phase.cores)
+    if small := small_link(arch):
+        copy_of = small.copy_of(every, arch.cores)
+        order = np.argsort(np.bincount(copy_of, load), kind="stable")
+        chosen = every[np.isin(copy_of, _spaced(order, -(-count * len(order) // phase.cores)))]
+        pools = [every] * len(chosen)
+    else:
+        parts = crowds(survey, first)
+        crowded = min(max(round(count * len(parts[0]) / phase.cores), 1), count - 1) if parts[1:] else count
+        shares = list(zip(parts, (crowded, count - crowded), strict=False))
+        chosen = np.concatenate(
+            [_spaced(each[np.argsort(load[each], kind="stable")], n) for each, n in shares]
+        )
+        pools = [each for each, n in shares for _ in range(n)]
     links = real_links(arch, chosen)
     for level, (copies, weights) in zip(arch.memory.values(), links, strict=True):
-        if level.shared_by_cores != 1:
-            copy_of = level.copy_of(np.arange(phase.cores), arch.cores)
-            copies[:] = [copy_of[cores].min() for _, cores in classes]
+        if level.shared_by_cores != 1 and level is not small:
+            copy_of = level.copy_of(every, arch.cores)
+            copies[:] = [copy_of[pool].min() for pool in pools]
             weights[:] = np.bincount(copy_of)[copies] / np.bincount(copies)[copies]
     return chosen, links
+
+
+def _spaced(values: Array, count: int) -> Array:
+    return np.asarray(values[(2 * np.arange(count) + 1) * len(values) // (2 * count)])
 
 
 def _sample(survey: Survey, traffic: Traffic, cells: Array, count: int, spacing: float = 0) -> _Blocks:

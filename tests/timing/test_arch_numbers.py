@@ -22,6 +22,9 @@ DRIFTED = HOPPER | {
     "k": 256,
     "set": {"cores": 16, "l2.gb_per_s": 50, "l2.drift_bytes": 1},
 }
+CROWDED_L2 = DRIFTED["set"] | {"l2.drift_bytes": 1e7}
+# The pipe is slow on A's many runs and the memory on B's bytes, so it pays to have both under way.
+TAKING_TURNS = {"load.cycles_per_run": 32, "dram.bytes_per_cycle": 8}
 SLOWER, FASTER = 1, -1
 
 # For each field: its key, a new value, which way the time must move, and what it needs to have an effect.
@@ -40,7 +43,12 @@ PROBES = {
     "Pipe.latency_cycles": ("matrix.latency_cycles", 500, SLOWER),
     "Pipe.bytes_per_cycle": ("load.bytes_per_cycle", 8, SLOWER),
     "Pipe.bytes_per_cycle_to": ("bytes_per_cycle_to.l0b", 16, SLOWER, ASCEND),
-    "Pipe.transfers_in_flight": ("tma.transfers_in_flight", 1, SLOWER, HOPPER | {"m": 2048, "n": 1024}),
+    "Pipe.transfers_in_flight": (
+        "load.transfers_in_flight",
+        4,
+        FASTER,
+        {"set": TAKING_TURNS, "m": 32, "n": 32},
+    ),
     "Pipe.line_bytes": ("load.line_bytes", 64, FASTER, {"set": {"load.cycles_per_line": 1}}),
     "Pipe.cycles_per_line": ("load.cycles_per_line", 1, SLOWER),
     "Pipe.cycles_per_run": ("load.cycles_per_run", 10, SLOWER),
@@ -48,6 +56,7 @@ PROBES = {
     "Pipe.misaligned_cycles_per_run": ("load.misaligned_cycles_per_run", 20, SLOWER, ALIGNING),
     "Pipe.misaligned_slowdown": ("load.misaligned_slowdown", 5, SLOWER, ALIGNING),
     "Pipe.outside_cycles_per_line": ("tma.outside_cycles_per_line", 500, SLOWER, HOPPER | {"m": 100}),
+    "Pipe.max_run_bytes": ("tma.max_run_bytes", 8, SLOWER, HOPPER),
     "Pipe.posts_writes": ("store.posts_writes", True, FASTER, {"set": {"l2.latency_cycles": 100}}),
     "Pipe.hides_queueing": ("load.hides_queueing", True, FASTER, {"stages": 1}),
     "Pipe.operand_fill_bytes_per_cycle": ("tensor.operand_fill_bytes_per_cycle", 4, SLOWER, HOPPER),
@@ -57,7 +66,7 @@ PROBES = {
         "tensor.queue_instructions",
         0.1,
         SLOWER,
-        HOPPER | {"set": {"step_cycles": 600}},
+        HOPPER | {"set": {"triton-tma.step_cycles": 600}},
     ),
     "Pipe.elements_per_cycle": ("vector.elements_per_cycle", 1, SLOWER),
     "Level.shared_by_cores": ("dram.shared_by_cores", 1, FASTER),
@@ -82,6 +91,7 @@ PROBES = {
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
     "Level.merge_share": ("l2.merge_share", 0, SLOWER, {"set": MERGING}),
     "Level.drift_bytes": ("l2.drift_bytes", 1e12, FASTER, DRIFTED),
+    "Level.drift_with_company": ("l2.drift_with_company", 100, SLOWER, DRIFTED | {"set": CROWDED_L2}),
     "Level.drifted_merge_cores": ("l2.drifted_merge_cores", 16, FASTER, DRIFTED),
     "Level.drifted_merge_share": ("l2.drifted_merge_share", 0, SLOWER, DRIFTED),
 }
