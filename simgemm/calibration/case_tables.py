@@ -19,7 +19,7 @@ NO_FLAGS = Layer({}, "on the command line")
 
 # Likely names of a user's own columns, though they are close to a case value or are a vendor's.
 _ORDINARY_WORDS = frozenset(
-    {"time", "title", "file", "patch", "match", "march", "meta", "best", "device", "deviceid", "operation"}
+    {"time", "title", "file", "patch", "match", "march", "meta", "best", "device", "deviceid", "optype"}
 )
 
 

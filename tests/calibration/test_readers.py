@@ -158,3 +158,26 @@ def test_a_missing_profiler_gets_one_message(cli, folder, monkeypatch, runner):
     monkeypatch.setenv("PATH", str(folder))
     outcome = cli("measure", written(folder, "m,n,k\n8,8,8\n"), "--arch", "toy", "--runner", runner)
     assert outcome.status == 2 and f"Cannot run {runner}" in outcome.err
+
+
+def test_a_mutlass_report_gives_sound_rows_in_microseconds(folder):
+    path = written(folder, PROFILER_HEADER + PROFILER_ROW.format("passed") + PROFILER_ROW.format("incorrect"))
+    (row,) = validate(path, arch="mtt-s4000").rows
+    names = ("kernel", "dtype", "layout_b", "tile_k", "time_us", "tiling_known")
+    assert [row[name] for name in names] == ["mutlass-two-stage", "f32", "column", 4, 12.5, True]
+
+
+def test_simgemm_s_own_profile_is_not_taken_for_a_measurement(cli, folder):
+    sizes = ["--m=128", "--n=128", "--k=16", "--kernels=simt_sgemm*128x128x4_tnn"]
+    assert cli("profile", "--arch", "mtt-s4000", *sizes, "--output=x").status == 0
+    outcome = cli("calibrate", "x.gemm.csv", "--arch", "mtt-s4000", "-o", "mine.toml")
+    assert outcome.status == 2 and "marked as simulated" in outcome.err
+
+
+def test_the_mutlass_runner_takes_only_the_kernel_that_was_asked_for(cli, folder):
+    case = "mtt-s4000,256,128,16,f32,column,column"
+    cases = f"arch,m,n,k,dtype,layout_b,layout_c,tile\n{case},128x64x4\n{case},128x128x4\n"
+    report = PROFILER_HEADER + PROFILER_ROW.format("passed")
+    rows, arguments = measure(cli, folder, "mutlass_profiler", cases, report, ".gemm.csv")
+    assert [row.text("time_us") for row in rows] == ["", "12.5"]
+    assert {"--operation=Gemm", "--B=f32:column", "--cta_k=4"} <= arguments

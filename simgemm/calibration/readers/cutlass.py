@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import product
 
 from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, tensor, type_name
 from simgemm.case import Layer, resolve
@@ -52,25 +53,29 @@ class CutlassReader(Reader):
         return problem | self._schedule(row, problem) | measured
 
     def _schedule(self, row: Row, problem: Record) -> Record:
-        """A kernel of another kind runs as the chip's default kernel, with its tile if that is legal."""
-        family = next(
-            (name for pattern, name in _FAMILIES.items() if re.match(pattern, row.text("Operation"))), None
-        )
-        kernel = self.given.get("kernel", family or self.arch.default_kernel)
-        tiling: Record = {name: row.integer(column) or None for column, name in _TILE.items()}
-        if (slices := row.integer("split_k_slices") or 1) > 1:
-            tiling["split_k"] = slices
-        known = spellings(kernel_named(kernel)) if kernel in kernel_names() else {}
-        for column in _SCHEDULE:
-            if squeeze(column) in known and row.text(column) not in ("", "0", "heuristic"):
-                tiling[known[squeeze(column)]] = row.value(column, whole=True)
+        """A kernel of another kind runs as the first of the chip's that can, with its tile if legal."""
+        name = row.text("Operation")
+        family = next((family for pattern, family in _FAMILIES.items() if re.match(pattern, name)), None)
         if family or "kernel" in self.given:
-            return {"kernel": family, **tiling}
-        self.remarks[f"the kernel is of a kind that simgemm lacks, and {kernel} stands in"] += 1
-        with suppress(SimgemmError):
-            resolve(Layer(problem | tiling, row.where), self.flags)
-            return tiling | {"tiling_known": False}
+            return {"kernel": family, **_tiling(row, self.given.get("kernel", family))}
+        for keeps_tiling, kernel in product((True, False), [self.arch.default_kernel, *self.arch.kernels]):
+            schedule = {"kernel": kernel, **(_tiling(row, kernel) if keeps_tiling else {})}
+            with suppress(SimgemmError):
+                resolve(Layer(problem | schedule, row.where), self.flags)
+                self.remarks[f"the kernel is of a kind that simgemm lacks, and {kernel} stands in"] += 1
+                return schedule | {"tiling_known": False}
         return {"tiling_known": False}
+
+
+def _tiling(row: Row, kernel: str) -> Record:
+    tiling: Record = {name: row.integer(column) or None for column, name in _TILE.items()}
+    if (slices := row.integer("split_k_slices") or 1) > 1:
+        tiling["split_k"] = slices
+    known = spellings(kernel_named(kernel)) if kernel in kernel_names() else {}
+    for column in _SCHEDULE:
+        if squeeze(column) in known and row.text(column) not in ("", "0", "heuristic"):
+            tiling[known[squeeze(column)]] = row.value(column, whole=True)
+    return tiling
 
 
 def _problem(row: Row) -> Record:
