@@ -206,6 +206,7 @@ class _Schedule:
             phase.ring("fragments of B", "b", "registers", (depth, n), 2),
         ]
         self.acc = phase.ring("sum", "d", "registers", (m, n), dtype=problem.acc_dtype)
+        program.check_capacity()  # before the epilogue cuts a tile of any size into strips
         self.epilogue = RegisterEpilogue(
             phase,
             self.acc,

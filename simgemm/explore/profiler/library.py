@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ class Operation:
     def accumulator(self) -> str:
         return "int32" if self.dtype == "int8" else "f32"
 
-    @property
+    @cached_property
     def name(self) -> str:
         shape = "x".join(map(str, self.instruction)) if self.op_class == "tensorop" else ""
         types = (self.dtype, self.dtype, self.accumulator, self.c_dtype, self.out_dtype)
@@ -83,7 +84,7 @@ class Operation:
             parts += ["tme" if self.tile[:2] == _NOT_SPECIALIZED else "tmews", "epi_nosmem"]
         return "_".join(parts)
 
-    @property
+    @cached_property
     def arguments(self) -> dict[str, Any]:
         """The profiler's arguments that the kernel fixes."""
         return {

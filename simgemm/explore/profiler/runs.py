@@ -11,6 +11,8 @@ from simgemm.explore.profiler.library import VOID, Operand, Operation, library_o
 from simgemm.numerics.formats import FORMATS
 from simgemm.simulation import run_layers
 
+MAX_SELECTIONS = 2000
+
 
 @dataclass(frozen=True)
 class Run:
@@ -58,18 +60,27 @@ def plan_runs(options: Options, arch: Arch) -> list[Run]:
     library = [operation for operation in library_of(arch) if options.selects(operation.name)]
     # Most problems of a sweep differ only in their sizes, and so select the same kernels.
     selections: dict[tuple[Any, ...], list[tuple[Operation, bool]]] = {}
-    runs: list[Run] = []
-    for problem_id, asked in enumerate(options.problems(), 1):
+    planned, count = [], 0
+    for asked in options.problems():
         problem = {name: asked.pop(name, default) for name, default in PROBLEM_DEFAULTS.items()}
         key = (*asked.values(), bool(problem["beta"]))
         if key not in selections:
+            if len(selections) == MAX_SELECTIONS:
+                raise SimgemmError(
+                    f"The kernel filters make more than the limit of {MAX_SELECTIONS} combinations."
+                )
             verdicts = [(each, _satisfies(each, asked, bool(problem["beta"]))) for each in library]
             selections[key] = [pair for pair in verdicts if pair[1] or options.report_not_run]
-        runs += [Run(problem_id, operation, problem, selected) for operation, selected in selections[key]]
-        if len(runs) > MAX_RUNS:
+        planned.append((problem, selections[key]))
+        if (count := count + len(selections[key])) > MAX_RUNS:
             raise SimgemmError(
                 f"The flags make more than the limit of {MAX_RUNS:,} runs. Select fewer problems or kernels."
             )
+    runs = [
+        Run(problem_id, operation, problem, selected)
+        for problem_id, (problem, selection) in enumerate(planned, 1)
+        for operation, selected in selection
+    ]
     if not any(run.is_selected for run in runs):
         raise SimgemmError(
             f"No kernel of the library for {arch.name} matches these flags. "
