@@ -1,17 +1,20 @@
 """One module for each kernel family, named after it. What families share is in `common`."""
 
 import importlib
-import importlib.util
 import pkgutil
 import sys
-import traceback
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from simgemm import files
 from simgemm.errors import SimgemmError, unknown
 from simgemm.kernels.common.kernel import Kernel
+from simgemm.kernels.common.own.faults import fault_in as fault_in
+from simgemm.kernels.common.own.guard import guarded as guarded
+
+MAX_KERNEL_BYTES = 1 << 20
 
 
 @cache
@@ -29,26 +32,23 @@ def kernel_named(name: str, where: str = "") -> type[Kernel[Any]]:
 
 def kernel_from_file(path: Path) -> type[Kernel[Any]]:
     """Run a user's Python file, and return the kernel that it defines."""
-    spec = importlib.util.spec_from_file_location(f"simgemm_user_kernel_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise SimgemmError(f"Cannot read the kernel file {path}: there is no such file.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    source = files.read_text(path, MAX_KERNEL_BYTES)
+    # Not imported: cached bytecode misses a quick edit that keeps the file's size.
+    module = ModuleType(f"simgemm_user_kernel_{path.stem}")
+    module.__file__ = str(path)
+    # Dataclasses and pydantic look the module up while it runs. Left there, it would be pickled by name.
+    sys.modules[module.__name__] = module
     try:
-        spec.loader.exec_module(module)
-    except Exception as error:
+        exec(compile(source, path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
         raise fault_in(path, error) from None
+    finally:
+        sys.modules.pop(module.__name__, None)
     kernel = _kernel_in(module)
     kernel.file = path
-    return kernel
-
-
-def fault_in(path: Path, error: Exception) -> SimgemmError:
-    """An exception from a user's kernel file, as a message that points at their line."""
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if Path(frame.filename).resolve() == path.resolve()]
-    place = f"{path}, line {lines[-1]}" if lines else path
-    kind = "" if isinstance(error, SimgemmError) else f"{type(error).__name__}: "
-    return SimgemmError(f"{place}: {kind}{error}")
+    if "name" not in vars(kernel):
+        kernel.name = path.stem
+    return guarded(kernel)
 
 
 def _kernel_in(module: ModuleType) -> type[Kernel[Any]]:

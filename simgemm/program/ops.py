@@ -1,8 +1,10 @@
 """The vocabulary of a program: tensors, rings of slots, semaphores, ops and loops."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
+from simgemm.errors import SimgemmError
 from simgemm.layout import Layout
 from simgemm.numerics.formats import Format
 from simgemm.program.index import Position
@@ -14,6 +16,19 @@ Kind = Literal["load", "move", "mma", "vector", "store"]
 Meaning = Literal["data", "slot", "turn"]
 
 AXES = "mnk"
+
+VECTOR_READS = {
+    "zero": 0,
+    "copy": 1,
+    "add": 2,
+    "epilogue": 1,
+    "scale": 3,
+    "rescale": 5,
+    "add scaled, separate": 4,
+    "add scaled, fused": 4,
+    "add scaled, product": 4,
+}
+"""The functions that a vector op can name, and how many slots each reads. `epilogue` adds C and the bias."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +89,13 @@ class Ring:
     def __getitem__(self, use: Position) -> "Slot":
         """The slot of a tile's `use`-th use of this ring. The turn carries over from tile to tile."""
         return Slot(self, use)
+
+    def __iter__(self) -> NoReturn:
+        # Python would otherwise count up through `__getitem__` for ever.
+        raise SimgemmError(
+            f"The ring {self.name!r} is not a list. Give a slot, ring[use], or a semaphore: ring.full or "
+            "ring.free."
+        )
 
 
 class Slot(NamedTuple):
@@ -166,3 +188,16 @@ class Script:
     ops: list[Op]
     ring_uses: dict[Ring, int]
     """How far the tile turns each ring."""
+
+    def instructions(self) -> Iterator[tuple[Instruction, int]]:
+        """Every agent's instructions, each with how often a tile runs it."""
+
+        def walk(agent: str, body: list[Instruction], repeats: int) -> Iterator[tuple[Instruction, int]]:
+            for instruction in body:
+                if isinstance(instruction, Loop):
+                    yield from walk(agent, instruction.bodies[agent], repeats * instruction.count)
+                else:
+                    yield instruction, repeats
+
+        for agent, body in self.agents.items():
+            yield from walk(agent, body, 1)

@@ -11,10 +11,10 @@ from simgemm.arch import Arch
 from simgemm.errors import SimgemmError, unknown
 from simgemm.integers import ceil_div
 from simgemm.layout import Layout, matrix_layout
-from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.formats import FORMATS, Array, format_named
 from simgemm.problem import Problem
 from simgemm.program.ops import AXES, Ring, Script, Semaphore, Tensor
-from simgemm.program.tile import Shape, Tile
+from simgemm.program.tile import Shape, Tile, Watcher
 from simgemm.program.work import Items, Work
 
 MAX_WORK_ITEMS = 1 << 44
@@ -26,6 +26,7 @@ class Program:
     def __init__(self, problem: Problem, arch: Arch) -> None:
         self.problem, self.arch = problem, arch
         self.phases: list[Phase] = []
+        self.watch: Watcher | None = None
         self.tensors: dict[str, Tensor] = {}
         self.tensor("a", "mk", problem.dtype, problem.layout_a)
         self.tensor("b", "kn", problem.dtype_b, problem.layout_b)
@@ -92,6 +93,8 @@ class Program:
         launches = launches or not self.phases
         phase = Phase(self, name, work, min(cores, blocks), blocks, resident, dynamic, looks_ahead, launches)
         self.phases.append(phase)
+        if self.watch:
+            self.watch(phase)
         return phase
 
     @property
@@ -107,18 +110,8 @@ class Program:
 
     def check_capacity(self) -> None:
         for phase in self.phases:
-            for buffer, needed in phase.buffer_bytes().items():
-                needed *= phase.resident
-                if needed > (capacity := self.arch.capacity_bytes(buffer)):
-                    rings = ", ".join(
-                        f"{ring.slots} x {ring.slot_bytes} for {ring.name}"
-                        for ring in phase.rings
-                        if ring.buffer == buffer
-                    )
-                    raise SimgemmError(
-                        f"The tile does not fit {buffer}: it needs {needed} bytes ({rings}), and "
-                        f"{self.arch.name} has {capacity}. Use a smaller tile or fewer stages."
-                    )
+            for buffer in phase.buffer_bytes():
+                phase.check_capacity(buffer)
 
 
 class Phase:
@@ -169,20 +162,28 @@ class Phase:
             raise SimgemmError(f"The ring {name!r} has {slots} slots of {shape}; each must be at least 1.")
         tensor = self.program.tensors[holds]
         full, free = Semaphore(f"{name} full", 0, "data"), Semaphore(f"{name} free", slots, "slot")
-        held = FORMATS[dtype] if dtype else tensor.format
+        held = format_named(dtype, f"for the ring {name!r}") if dtype else tensor.format
         self.rings.append(Ring(name, tensor, buffer, slots, shape, held, full, free, layout, tuple(reuses)))
+        if self.program.watch:
+            self.program.watch(self.rings[-1])
         return self.rings[-1]
 
     def each_tile(self, issue: Callable[[Tile], None]) -> None:
         """Give the function that issues one tile's ops. It is called once for each shape of tile."""
+        if not callable(issue):
+            raise SimgemmError(f"each_tile needs a function that takes a tile, not {issue!r}.")
         self._issue = issue
+
+    @property
+    def has_issuer(self) -> bool:
+        return self._issue is not None
 
     def script(self, shape: Shape, first: bool = True, next_shape: Shape | None = None) -> Script:
         key = (shape, first, next_shape) if self.looks_ahead else (shape, True, None)
         if key not in self._scripts:
             if self._issue is None:
                 raise SimgemmError(f"The phase {self.name!r} issues nothing: call its each_tile.")
-            tile = Tile(*key)
+            tile = Tile(*key, self.program.watch)
             self._issue(tile)
             self._scripts[key] = tile.script()
             if not self._scripts[key].ops:
@@ -224,3 +225,16 @@ class Phase:
             reused = sum(other.slots * other.slot_bytes for other in ring.reuses)
             used[ring.buffer] += max(0, ring.slots * ring.slot_bytes - reused)
         return used
+
+    def check_capacity(self, buffer: str) -> None:
+        arch, needed = self.program.arch, self.buffer_bytes()[buffer] * self.resident
+        if needed > (capacity := arch.capacity_bytes(buffer)):
+            rings = ", ".join(
+                f"{ring.slots} x {ring.slot_bytes} for {ring.name}"
+                for ring in self.rings
+                if ring.buffer == buffer
+            )
+            raise SimgemmError(
+                f"The tile does not fit {buffer}: it needs {needed} bytes ({rings}), and "
+                f"{arch.name} has {capacity}. Use a smaller tile or fewer stages."
+            )

@@ -1,6 +1,6 @@
 """How a kernel writes down what its agents issue for one tile."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 Span = tuple[Position, int] | None
 """(start, length) along one axis, relative to the tile; None for the tile's whole extent."""
-Flags = Iterable[Semaphore]
+Flags = Semaphore | Iterable[Semaphore]
+Watcher = Callable[[object], None]
+"""Is shown each part of a program while the kernel's line that adds it is running."""
 
 
 class Shape(NamedTuple):
@@ -43,7 +45,10 @@ class Shape(NamedTuple):
 class Tile:
     """One work item, as the kernel sees it while it issues ops."""
 
-    def __init__(self, shape: Shape, first: bool = True, next_shape: Shape | None = None) -> None:
+    def __init__(
+        self, shape: Shape, first: bool = True, next_shape: Shape | None = None, watch: Watcher | None = None
+    ) -> None:
+        self._watch = watch
         self.m, self.n, self.k, self.variant = shape
         self.first = first
         self.next = next_shape
@@ -60,6 +65,8 @@ class Tile:
     @contextmanager
     def loop(self, count: int, period: int = 1) -> Iterator[Index]:
         """Repeat what is issued inside, for every agent. `period` is how many iterations overlap."""
+        if isinstance(count, float):
+            raise SimgemmError(f"A loop cannot run {count} times. Give a whole number: divide with //.")
         loop = Loop(max(count, 0), len(self._loops), max(period, 1))
         ops_before = len(self._ops)
         self._loops.append(loop)
@@ -86,6 +93,8 @@ class Tile:
     def _add(self, agent: str, instruction: Instruction) -> None:
         bodies = self._loops[-1].bodies if self._loops else self._agents
         bodies.setdefault(agent, []).append(instruction)
+        if self._watch:
+            self._watch(instruction)
 
 
 class Agent:
@@ -115,7 +124,7 @@ class Agent:
 
         `multicast` cores ask for the same data as one. `served_by` names the level known to hold it.
         """
-        tensor = source or into.ring.holds
+        tensor = source or _held_by(into)
         shape = self._tile.next if for_next_tile else None
         op = self._issue("load", pipe, f"load {tensor.name}", (m, n, k), (), into, wait, signal, shape)
         op.tensor, op.plane, op.for_next_tile = tensor, plane, for_next_tile
@@ -134,7 +143,7 @@ class Agent:
         signal: Flags = (),
     ) -> None:
         """Copy between two slots of the core."""
-        self._issue("move", pipe, f"move {into.ring.holds.name}", (m, n, k), (source,), into, wait, signal)
+        self._issue("move", pipe, f"move {_held_by(into).name}", (m, n, k), (source,), into, wait, signal)
 
     def mma(
         self,
@@ -160,6 +169,8 @@ class Agent:
         `issuers` is how many warp groups, each with a queue of its own, the agent stands for.
         `body` is the op's instructions one by one, as a program that is simulated to time it.
         """
+        if not isinstance(start, Slot) and start not in ("zero", "keep"):
+            raise SimgemmError(f"start = {start!r} is not accepted. Give 'zero', 'keep' or a bias slot.")
         reads = (a, b, *(scales or ()), *((start,) if isinstance(start, Slot) else ()))
         op = self._issue("mma", pipe, "mma", (m, n, k), reads, acc, wait, signal)
         op.function = "bias" if isinstance(start, Slot) else "zero" if start == "zero" else ""
@@ -197,7 +208,7 @@ class Agent:
         served_by: str | None = None,
     ) -> None:
         """Convert to the target's type and copy to global memory. What lies outside the tile is dropped."""
-        tensor = target or source.ring.holds
+        tensor = target or _held_by(source)
         op = self._issue("store", pipe, f"store {tensor.name}", (m, n, k), (source,), None, wait, signal)
         op.tensor, op.served_by = tensor, served_by
 
@@ -240,7 +251,9 @@ class Agent:
         if min(m, n, k) < 1:
             raise SimgemmError(f"The op {label!r} is {m} x {n} x {k}; each of {AXES} must be at least 1.")
         counts = tile._loop_counts
-        op = Op(kind, pipe, (m, n, k), (m0, n0, k0), reads, writes, tuple(wait), tuple(signal), counts, label)
+        waits = (wait,) if isinstance(wait, Semaphore) else tuple(wait)
+        signals = (signal,) if isinstance(signal, Semaphore) else tuple(signal)
+        op = Op(kind, pipe, (m, n, k), (m0, n0, k0), reads, writes, waits, signals, counts, label)
         op.inside = (inside_m, inside_n, inside_k)
         tile._ops.append(op)
         tile._add(self._name, op)
@@ -249,10 +262,26 @@ class Agent:
         return op
 
 
+def check_slot(slot: object) -> None:
+    if not isinstance(slot, Slot):
+        given = f"the whole ring {slot.name!r}" if isinstance(slot, Ring) else repr(slot)
+        raise SimgemmError(f"An op needs a slot, such as ring[0] or ring[step], not {given}.")
+
+
+def _held_by(slot: Slot) -> Tensor:
+    check_slot(slot)
+    return slot.ring.holds
+
+
 def _place(span: Span, extent: int) -> tuple[Position, int, int]:
     """A span's start and length, and how much of it is inside the tile at the loop's first iteration."""
     if span is None:
         return 0, extent, extent
-    start, length = span
+    try:
+        start, length = span
+    except (TypeError, ValueError):
+        raise SimgemmError(
+            "An op's m, n and k are each a pair (start, length), such as k=(64, 32)."
+        ) from None
     first = start.constant if isinstance(start, Index) else start
     return start, length, max(0, min(first + length, extent) - max(first, 0))

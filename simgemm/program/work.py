@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
 from simgemm.numerics.formats import Array
 from simgemm.program.tile import Shape
@@ -93,6 +94,11 @@ class TileGrid(Work):
         variant: Callable[[Array, Array], Array] | None = None,
     ) -> None:
         """`k_parts` are the (start, length) of the K splits. `variant` maps positions and k to variants."""
+        if (len(size), len(tile)) != (3, 2) or min(*size, *tile) < 1:
+            raise SimgemmError(
+                f"TileGrid needs the problem's (m, n, k) and a tile's (rows, columns), each at least 1, not "
+                f"{size} and {tile}."
+            )
         self._size, self._tile, self._batch, self._order, self._variant = size, tile, batch, order, variant
         self._k_parts = np.array(k_parts or [(0, size[2])])
         self.rows, self.columns = ceil_div(size[0], tile[0]), ceil_div(size[1], tile[1])

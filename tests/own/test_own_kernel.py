@@ -1,0 +1,127 @@
+"""The manual's kernel, used as the manual says."""
+
+import inspect
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from manual import ROOT, saved_file
+
+import simgemm
+from simgemm import files
+from simgemm.case import resolve, scenario_layer
+from simgemm.kernels import guarded, kernel_from_file
+from simgemm.program import Agent, Phase
+from simgemm.program.ops import VECTOR_READS
+from simgemm.simulation import python_layers
+from simgemm.values.functions import FUNCTIONS
+from simgemm.views.plots import VIEWS
+
+PAGE = "docs/own-kernel.md"
+SOUND = saved_file(PAGE, "my_kernel.py")
+CASE = {"arch": "toy", "kernel": "mine.py", "m": 64, "n": 48, "k": 100}
+
+
+@pytest.fixture(autouse=True)
+def kernel_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(SOUND)
+
+
+def test_it_is_about_forty_lines():
+    assert len(SOUND.splitlines()) <= 42
+
+
+def test_it_gives_the_exact_product_of_a_ragged_batch():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-4, 5, (2, 70, 100)), rng.integers(-4, 5, (2, 100, 33))
+    result = simgemm.simulate(arch="toy", kernel="mine.py", a=a.astype(np.float16), b=b.astype(np.float16))
+    assert (result.output == a @ b).all()
+    assert not result.races
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_plot_draws_it(view):
+    assert simgemm.plot(simgemm.simulate(**CASE), view).axes
+
+
+@pytest.mark.parametrize(
+    ("wait", "ring"),
+    [
+        ("wait=a.free, ", "A"),
+        ("wait=ready, ", "A"),
+        ("agent.wait(acc.free)", "acc"),
+        ('agent.drain("matrix")', "acc"),
+    ],
+)
+def test_each_wait_is_needed(wait, ring):
+    Path("mine.py").write_text(SOUND.replace(wait, ""))
+    result = simgemm.simulate(**CASE, verify=True)
+    assert not result.verification.passed
+    assert any(race.slot.endswith(repr(ring)) for race in result.races)
+
+
+def test_the_wait_of_b_is_implied_by_that_of_a():
+    Path("mine.py").write_text(SOUND.replace("wait=b.free, ", ""))
+    assert simgemm.simulate(**CASE, verify=True).verified
+
+
+def test_the_page_quotes_the_race_as_it_is_reported():
+    Path("mine.py").write_text(SOUND.replace("wait=a.free, ", ""))
+    race = simgemm.simulate(**CASE | {"m": 32, "n": 32, "k": 128}).races[0]
+    assert str(race) in " ".join((ROOT / PAGE).read_text(encoding="utf-8").split())
+
+
+def test_a_quick_edit_of_the_same_length_is_seen():
+    before = simgemm.simulate(**CASE)
+    Path("mine.py").write_text(SOUND.replace("Size = 2", "Size = 1"))
+    assert (before.case["stages"], simgemm.simulate(**CASE).case["stages"]) == (2, 1)
+    assert [path.name for path in Path().iterdir()] == ["mine.py"]
+
+
+def test_a_file_from_notepad_runs():
+    Path("mine.py").write_bytes(SOUND.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert simgemm.simulate(**CASE, verify=True).verified
+
+
+def test_tune_finds_the_best_of_its_space():
+    times = [simgemm.estimate(**CASE, tile_k=k, stages=s).time_us for k in (16, 32, 64) for s in range(1, 5)]
+    best = simgemm.tune(**CASE)[0]
+    assert best.time_us == min(times) == simgemm.estimate(**best.case).time_us
+
+
+def test_it_can_be_sent_to_a_worker_that_has_not_seen_its_file():
+    from loky.backend.reduction import dumps, loads
+
+    sent = bytes(dumps(kernel_from_file(Path("mine.py"))))
+    Path("mine.py").unlink()
+    assert simgemm.simulate(**CASE | {"kernel": loads(sent)}, verify=True).verified
+
+
+@pytest.mark.parametrize("scenario", files.shipped("scenario"))
+def test_the_checks_pass_a_subclass_of_a_shipped_kernel(scenario):
+    case = resolve(scenario_layer(scenario))
+    own = guarded(type("Own", (case.request.family,), {"__module__": __name__}))
+    assert own.is_guarded
+    assert resolve(*python_layers(scenario, {"kernel": own})).program.op_count == case.program.op_count
+
+
+def test_every_vector_function_that_may_be_named_exists():
+    assert set(VECTOR_READS) == set(FUNCTIONS)
+
+
+def test_the_reference_names_real_calls_and_keywords():
+    owners = {
+        "agent": Agent,
+        "phase": Phase,
+        "program": simgemm.Program,
+        "tile": simgemm.Tile,
+        "simgemm": simgemm,
+    }
+    reference = (ROOT / PAGE).read_text(encoding="utf-8").split("## Reference")[1]
+    calls = re.findall(rf"\b({'|'.join(owners)})\.(\w+)\(([^`]*)", reference)
+    for owner, name, arguments in calls:
+        parameters = inspect.signature(getattr(owners[owner], name)).parameters
+        assert set(re.findall(r"(\w+)=", arguments)) <= set(parameters), name
+    assert {name for owner, name, _ in calls if owner == "agent"} == {n for n in vars(Agent) if n[0] != "_"}
