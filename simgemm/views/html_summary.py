@@ -1,6 +1,5 @@
 """The report of a run as HTML. Every name in it is escaped, as any may come from a user's file."""
 
-from collections.abc import Iterable
 from html import escape
 from typing import Any
 
@@ -26,17 +25,14 @@ def sections_html(result: Result) -> str:
 
 def _section(section: Section) -> str:
     header = "".join(f"<th>{escape(str(name))}</th>" for name in section.header or ())
-    rows = "".join(f"<tr>{cells}</tr>" for cells in (header, *map(_cells, section.rows)) if cells)
+    wordy = {at for row in section.rows for at, value in enumerate(row) if not is_number(cell_text(value))}
+    body = ("".join(_cell(value, at in wordy) for at, value in enumerate(row)) for row in section.rows)
+    rows = "".join(f"<tr>{cells}</tr>" for cells in (header, *body) if cells)
     note = f"<p>{escape(section.note)}</p>" if section.note else ""
     return f"<section><h3>{escape(section.title)}</h3><table>{rows}</table>{note}</section>"
 
 
-def _cells(row: Iterable[Any]) -> str:
-    return "".join(map(_cell, row))
-
-
-def _cell(value: Any) -> str:
+def _cell(value: Any, among_words: bool) -> str:
     if isinstance(value, Share):
         return f'<td class="number">{value:.1%}</td><td><meter value="{value:.3f}"></meter></td>'
-    text = cell_text(value)
-    return f'<td class="{"number" if is_number(text) else "words"}">{escape(text)}</td>'
+    return f'<td class="{"words" if among_words else "number"}">{escape(cell_text(value))}</td>'
