@@ -60,7 +60,7 @@ def sections(result: Result) -> Iterator[Section]:
     )
     pipes = result.resolved.arch.pipes
     yield Section(
-        "Pipes busy (mean of the cores used)",
+        "Pipes busy (mean of the cores used, without the launch)",
         [(name, pipes[name].role, Share(use.busy)) for name, use in result.pipes.items()],
     )
     yield Section(
