@@ -20,6 +20,7 @@ from simgemm.views.slots import slot_histories
 
 MAX_OPS = 150_000
 _EVENTS_PER_LINE = 200
+_FLOW_ENDS = ({"ph": "s"}, {"ph": "f", "bp": "e"})
 
 Event = dict[str, Any]
 
@@ -89,15 +90,19 @@ class _Events:
     def _flows(self) -> Iterator[Event]:
         """An arrow from the last moment of each op that was waited for, to the start of the waiter."""
         trace, kept = self.trace, self.part.kept
-        for row in np.flatnonzero(kept & (trace.waited_for >= 0) & kept[trace.waited_for]).tolist():
-            giver, arrival = int(trace.waited_for[row]), int(self.slices_ns[row, 0])
-            since, until = self.slices_ns[giver].tolist()
-            flow = {"cat": "waited for", "name": trace.reason_name(trace.reason[row]), "id": row}
-            # A flow binds to the slice that encloses its time, so it must leave before its giver ends.
-            leaving = max(since, min(until, arrival) - 1)
-            arrival = max(arrival, leaving)
-            for op, time_ns, kind in ((giver, leaving, {"ph": "s"}), (row, arrival, {"ph": "f", "bp": "e"})):
-                yield flow | kind | self._track(trace.core[op], trace.pipe[op]) | {"ts": time_ns / 1e3}
+        rows = np.flatnonzero(kept & (trace.waited_for >= 0) & kept[trace.waited_for])
+        givers, arrivals = trace.waited_for[rows], self.slices_ns[rows, 0]
+        since, until = self.slices_ns[givers].T
+        # A flow binds to the slice that encloses its time, so it must leave before its giver ends.
+        leavings = np.maximum(since, np.minimum(until, arrivals) - 1)
+        ends = [
+            np.column_stack((trace.core[ops], trace.pipe[ops], times_ns)).tolist()
+            for ops, times_ns in ((givers, leavings), (rows, np.maximum(arrivals, leavings)))
+        ]
+        for row, reason, *both in zip(rows.tolist(), trace.reason[rows].tolist(), *ends, strict=True):
+            flow = {"cat": "waited for", "name": trace.reason_name(reason), "id": row}
+            for (core, pipe, time_ns), kind in zip(both, _FLOW_ENDS, strict=True):
+                yield {**flow, **kind, **self._track(core, pipe), "ts": time_ns / 1e3}
 
     def _counters(self, core: int) -> Iterator[Event]:
         """For each ring, the bytes of its slots that are not free."""

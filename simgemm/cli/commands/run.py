@@ -88,7 +88,7 @@ def run(
     inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
     if pto_data and any(matrices.values()):
         raise SimgemmError("--pto-data gives all the inputs. Leave out --a, --b and the other matrices.")
-    files.check_outputs([output, *outputs.paths], inputs + (sample_paths(pto_data) if pto_data else []))
+    files.check_outputs([output, *outputs.paths], [*inputs, *(sample_paths(pto_data) if pto_data else ())])
 
     if pto_data:
         result = run_sample(pto_data, layers, fast=fast)

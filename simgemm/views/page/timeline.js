@@ -134,7 +134,9 @@ class Timeline {
 
   drawShares(pen, first, last, ops, top) {
     const { since, until, state } = this.run.columns;
-    const count = Math.ceil(Math.min((this.width - this.left) / SHARE_PIXELS, ops / OPS_PER_SHARE));
+    // Thin lanes come in numbers, so their steps are wider to keep a frame cheap.
+    const pixels = this.laneHeight > 20 ? SHARE_PIXELS : 3 * SHARE_PIXELS;
+    const count = Math.ceil(Math.min((this.width - this.left) / pixels, ops / OPS_PER_SHARE));
     const [states, scale] = [this.fills.length, count / (this.to - this.from)];
     const shares = new Float64Array(count * states);
     for (let span = first; span < last; span++) {
