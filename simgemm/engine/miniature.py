@@ -32,7 +32,10 @@ class _Blocks(NamedTuple):
 def suits_miniature(survey: Survey) -> bool:
     phase = survey.phase
     dispatches = phase.dynamic and phase.tiles_per_block == 1 and phase.waves > 1 and phase.cores > 1
-    return dispatches and len(survey.steps) > 1 and not survey.shares_pipes
+    if not dispatches or survey.shares_pipes:
+        return False
+    # Equal blocks too end at different times if some have a more crowded link.
+    return len(survey.steps) > 1 or len(crowds(survey, survey.wave == 0)) > 1
 
 
 def miniature_plan(survey: Survey, traffic: Traffic) -> Plan:
@@ -96,6 +99,9 @@ def _first_cores(survey: Survey, count: int) -> tuple[Array, list[Links]]:
         pools = [every] * len(chosen)
     else:
         parts = crowds(survey, first)
+        if parts[1:] and len(survey.steps) > 1:
+            # With too few cores on a link, one odd tile would stand for a whole link full of them.
+            count = min(max(count, len(parts) * _LEAST_CORES), phase.cores)
         crowded = min(max(round(count * len(parts[0]) / phase.cores), 1), count - 1) if parts[1:] else count
         shares = list(zip(parts, (crowded, count - crowded), strict=False))
         chosen = np.concatenate(

@@ -79,6 +79,13 @@ def test_unequal_blocks_under_dynamic_dispatch_agree():
     assert share_run < 0.25
 
 
+def test_dispatch_favours_the_cores_of_a_less_crowded_link():
+    # One link has 17 cores and the other 16, whose cores end first and take all of the second wave.
+    changes = {"cores": 33, "gpc.bytes_per_cycle": 200}
+    case = {"arch": "h100-sxm", "kernel": "triton-tma", "m": 128, "n": 128 * 49, "k": 2048, "stages": 5}
+    assert errors(case | {"set": changes})[0] < 0.05
+
+
 def test_agents_with_a_loop_each_are_not_skipped_apart():
     bench = Bench()
 
