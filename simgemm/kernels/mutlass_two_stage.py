@@ -29,7 +29,7 @@ _SIMT_TILES = ((128, 128), (128, 64), (128, 32))
 _TENSOR_TILES = ((256, 256), (256, 128), *_SIMT_TILES)
 
 
-class Params(Values):
+class TwoStageParams(Values):
     tile_m: Size = Field(description="Rows of D in a tile.")
     tile_n: Size = Field(description="Columns of D in a tile.")
     tile_k: Size = Field(description="Steps of k in the shared buffer.")
@@ -40,11 +40,11 @@ class Params(Values):
     )
 
 
-class MutlassTwoStage(Kernel[Params]):
+class MutlassTwoStage(Kernel[TwoStageParams]):
     """MUTLASS's two-stage main loop: SIMT for f32, and MP22's tensor unit for the other types."""
 
     name = "mutlass-two-stage"
-    Params = Params
+    Params = TwoStageParams
     portable = False
     features = frozenset({"alpha", "beta", "has_bias", "split_k"})
     aliases = {**ALIASES, "AlignmentA": "alignment", "AlignmentB": "alignment"}
@@ -81,7 +81,7 @@ class MutlassTwoStage(Kernel[Params]):
         depth = 4 if simt else int(2 * _MMA_DEPTH_BYTES / problem.element_bytes)
         return combinations(given, tile_m=sides, tile_n=sides, tile_k=(depth, 2 * depth))
 
-    def __init__(self, problem: Problem, params: Params, arch: Arch) -> None:
+    def __init__(self, problem: Problem, params: TwoStageParams, arch: Arch) -> None:
         stages = 2 if params.stages == "auto" else params.stages
         super().__init__(problem, params.model_copy(update={"stages": stages}), arch)
         self.simt = _is_simt(problem, arch)

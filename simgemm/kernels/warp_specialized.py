@@ -13,7 +13,7 @@ from simgemm.kernels.common.space import combinations
 from simgemm.kernels.common.split_k import add_reduction
 from simgemm.kernels.specialized import tiling
 from simgemm.kernels.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
-from simgemm.kernels.specialized.params import NAME, Params
+from simgemm.kernels.specialized.params import NAME, SpecializedParams
 from simgemm.kernels.specialized.schedule import Schedule
 from simgemm.kernels.specialized.source import builder_source
 from simgemm.numerics.formats import FORMATS
@@ -23,11 +23,11 @@ from simgemm.program import Program
 _SEARCHED_TILINGS = 40
 
 
-class WarpSpecialized(Kernel[Params]):
+class WarpSpecialized(Kernel[SpecializedParams]):
     """Persistent producer and consumer groups: MUTLASS on MP31; CUTLASS and cuBLAS on Hopper."""
 
     name = NAME
-    Params = Params
+    Params = SpecializedParams
     portable = False
     features = frozenset(
         {
@@ -90,7 +90,7 @@ class WarpSpecialized(Kernel[Params]):
             for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
                 yield tiles | rest
 
-    def __init__(self, problem: Problem, params: Params, arch: Arch) -> None:
+    def __init__(self, problem: Problem, params: SpecializedParams, arch: Arch) -> None:
         self.chip = Chip(problem, arch)
         auto = params.stages == "auto"
         self.stages = tiling.auto_stages(self.chip, params.model_dump()) if auto else int(params.stages)

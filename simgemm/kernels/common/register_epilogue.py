@@ -35,7 +35,8 @@ class RegisterEpilogue:
         agent is free as soon as what remains of D fits there. `passes` is the cost of converting."""
         program = phase.program
         self._acc, self._corner = acc, corner
-        self._load, self._vector, self._store = map(program.arch.pipe_for, ("load", "vector", "store"))
+        pipe_for = program.arch.pipe_for
+        self._load, self._vector, self._store = pipe_for("load"), pipe_for("vector"), pipe_for("store")
         self._target = program.tensors.get("partial") or output_of_splits(program)
         is_final = self._target.name == "d"
         self._function = "epilogue" if is_final else "copy"

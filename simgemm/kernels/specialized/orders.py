@@ -7,7 +7,7 @@ import numpy as np
 
 from simgemm.integers import ceil_div, round_up
 from simgemm.kernels.common.orders import bands, transposed
-from simgemm.kernels.specialized.params import Params
+from simgemm.kernels.specialized.params import SpecializedParams
 from simgemm.numerics.formats import Array
 from simgemm.problem import Problem
 from simgemm.program import Items, TileGrid, Work
@@ -34,7 +34,7 @@ def snaking_bands(width: int) -> TileOrder:
 class ClusterGrid(Work):
     """Tiles in the scheduler's order. The tiles of a cluster are neighbours in it; padding leaves gaps."""
 
-    def __init__(self, problem: Problem, params: Params, k_parts: list[tuple[int, int]]) -> None:
+    def __init__(self, problem: Problem, params: SpecializedParams, k_parts: list[tuple[int, int]]) -> None:
         size, tile = (problem.m, problem.n, problem.k), (params.tile_m, params.tile_n)
         self._tiles = TileGrid(size, tile, batch=problem.batch, k_parts=k_parts)
         self.rows, self.columns = self._tiles.rows, self._tiles.columns

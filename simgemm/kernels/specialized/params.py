@@ -26,7 +26,7 @@ RasterOrder = Annotated[
 Epilogue = Annotated[Literal["staged", "direct"], spelt(NoSmem="direct", NoSmemWarpSpecialized="direct")]
 
 
-class Params(Values):
+class SpecializedParams(Values):
     tile_m: Size = Field(description="Rows of D in a tile.")
     tile_n: Size = Field(description="Columns of D in a tile.")
     tile_k: Size = Field(description="Steps of k in one stage.")

@@ -10,7 +10,7 @@ from simgemm.kernels.common.register_epilogue import RegisterEpilogue
 from simgemm.kernels.common.split_k import k_parts
 from simgemm.kernels.specialized.chip import Chip, Share
 from simgemm.kernels.specialized.orders import ClusterGrid
-from simgemm.kernels.specialized.params import Params
+from simgemm.kernels.specialized.params import SpecializedParams
 from simgemm.kernels.specialized.tiling import accumulator_copies, stage_bytes
 from simgemm.program import Agent, Program, Ring, Semaphore, Slot, Tile
 from simgemm.program.index import Position
@@ -37,7 +37,9 @@ class Schedule:
     """In ping-pong, the two groups' main loops never overlap, nor do their epilogues. So the agents there
     are the two roles, which the groups exchange at every tile, and the accumulator has a slot for each."""
 
-    def __init__(self, program: Program, params: Params, chip: Chip, share: Share, stages: int) -> None:
+    def __init__(
+        self, program: Program, params: SpecializedParams, chip: Chip, share: Share, stages: int
+    ) -> None:
         problem, arch = program.problem, program.arch
         self.problem, self.params, self.chip, self.share, self.stages = problem, params, chip, share, stages
         self.load, self.vector = arch.pipe_for("load"), arch.pipe_for("vector")

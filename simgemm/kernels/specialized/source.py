@@ -1,13 +1,13 @@
 """A tiling as the arguments of MUTLASS's or CUTLASS's collective builder."""
 
 from simgemm.kernels.common.mutlass_names import operand_declarations
-from simgemm.kernels.specialized.params import Params
+from simgemm.kernels.specialized.params import SpecializedParams
 from simgemm.problem import Problem
 
 _RASTER_ORDERS = {"along-m": "AlongM", "along-n": "AlongN", "heuristic": "Heuristic"}
 
 
-def builder_source(problem: Problem, params: Params) -> str:
+def builder_source(problem: Problem, params: SpecializedParams) -> str:
     library = "mutlass" if params.schedule == "in-turn" else "cutlass"
     m, n, cluster_m, cluster_n = params.tile_m, params.tile_n, params.cluster_m, params.cluster_n
     lines = operand_declarations(problem, library)

@@ -104,13 +104,13 @@ def accumulator_bytes_of_group(chip: Chip, share: Share, scaling_order: str) -> 
 
 def ranked_tilings(chip: Chip, values: Mapping[str, Any]) -> list[Choices]:
     """Legal tiles with their clusters, the most promising first: by waves times a rough cost of one tile."""
-    tiles = sorted(_legal_tiles(chip, values), key=lambda tile: _rough_cycles(chip, values, *tile, (1, 1)))
+    tiles = sorted(_legal_tiles(chip, values), key=lambda tile: _rough_cycles(chip, values, tile, (1, 1)))
     sizes = chip.cluster_sizes() if values["loads"] == "dma" else [1]
     clusters = [cluster for cluster in _CLUSTERS if cluster[0] * cluster[1] in sizes]
     if "cluster_m" in values or "cluster_n" in values:
         clusters = [(values.get("cluster_m", 1), values.get("cluster_n", 1))]
     ranked = sorted(
-        product(tiles[:_SHORTLIST], clusters), key=lambda pair: _rough_cycles(chip, values, *pair[0], pair[1])
+        product(tiles[:_SHORTLIST], clusters), key=lambda pair: _rough_cycles(chip, values, *pair)
     )
     return [
         {"tile_m": m, "tile_n": n, "cluster_m": cluster[0], "cluster_n": cluster[1]}
@@ -146,9 +146,10 @@ def _legal_tiles(chip: Chip, values: Mapping[str, Any]) -> Iterator[tuple[int, i
 
 
 def _rough_cycles(
-    chip: Chip, values: Mapping[str, Any], m: int, n: int, groups: Groups, cluster: tuple[int, int]
+    chip: Chip, values: Mapping[str, Any], tile: tuple[int, int, Groups], cluster: tuple[int, int]
 ) -> float:
     """Serves only to rank tiles. Times come from the engine."""
+    m, n, groups = tile
     problem, arch, share, k = chip.problem, chip.arch, groups.share, values["tile_k"]
     assert share is not None
     matrix, load, store = (
