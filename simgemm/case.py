@@ -13,7 +13,7 @@ from simgemm import files
 from simgemm.arch import Arch, load_arch, with_changes
 from simgemm.case_names import all_spellings, expand, set_key, spellings, squeeze
 from simgemm.errors import SimgemmError, invalid, unknown
-from simgemm.kernels import fault_in, kernel_from_file, kernel_named
+from simgemm.kernels import fault_in, guarded, kernel_from_file, kernel_named
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem, Values
 from simgemm.program import Program
@@ -163,7 +163,7 @@ def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
     name = layer.get("kernel") if layer else arch.default_kernel
     where = layer.where if layer else f"default_kernel of {arch.name}"
     if isinstance(name, type) and issubclass(name, Kernel):
-        return name
+        return guarded(name)
     if str(name).endswith(".py"):
         if not (layer and layer.may_run_code):
             raise SimgemmError(
