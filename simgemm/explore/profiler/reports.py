@@ -17,6 +17,7 @@ _COLUMNS = (
     *ARGUMENTS,
     *("Bytes", "Flops", "Flops/Byte", "Runtime", "GB/s", "GFLOPs"),
 )
+_REALS = ("alpha", "beta", "Runtime", "GB/s", "GFLOPs")
 _WRAP_AFTER = 98
 
 
@@ -77,13 +78,21 @@ def earlier_rows(path: Path, columns: Sequence[str]) -> list[dict[str, Any]]:
     if not path.is_file() or not path.stat().st_size:
         return []
     table = read_table(path, known=list(_COLUMNS))
-    if [name.lower() for name in table.columns] != [name.lower() for name in columns]:
+    if len(table.columns) != len(columns) or not all(name in table for name in columns):
         raise SimgemmError(f"Cannot append to {path}: it has other columns or tags. Choose another --output.")
-    if any(row.text("Provider") != PROVIDER for row in table.rows):
-        raise SimgemmError(
-            f"Cannot append simulated rows to the measured ones of {path}. Choose another --output."
-        )
-    return [{name: row.text(name) for name in columns} for row in table.rows]
+    for row in table.rows:
+        if row.text("Provider") != PROVIDER:
+            raise SimgemmError(
+                f"Cannot append to {path}: the Provider {row.where} is not {PROVIDER}, and simulated rows "
+                "must not mix with measured ones. Choose another --output."
+            )
+    return [
+        {
+            name: row.value(name, name not in _REALS) if name in _COLUMNS else row.text(name)
+            for name in columns
+        }
+        for row in table.rows
+    ]
 
 
 def write_csv(
