@@ -101,7 +101,12 @@ def _figures_text(groups: Sequence[Figures], before: Callable[[Figures], str] | 
         ]
         parts.append(f"{kernel} on {arch} ({file})\n{table(rows, header, indent=2)}")
     meanings = [f"{COLUMNS[name][0]}: {COLUMNS[name][2]}" for name in given_columns(groups)]
-    parts.append(_wrapped("; ".join(["fitted: a fit of this arch saw the row's shape", *meanings]) + "."))
+    parts.append(
+        _wrapped(
+            "; ".join(["fitted: a fit of this arch saw the row's shape, and it is not held_out", *meanings])
+            + "."
+        )
+    )
     return "\n\n".join(parts)
 
 

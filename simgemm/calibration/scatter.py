@@ -47,6 +47,8 @@ def scatter_plot(rows: Sequence[ScoredRow]) -> "Figure":
 
 def _draw(times: "Axes", errors: "Axes", title: str, rows: Sequence[ScoredRow]) -> None:
     """On axes that span decades a 10% error is hard to see, so the errors get a strip of their own."""
+    from matplotlib.ticker import LogLocator
+
     measured = np.array([row.measured.time_us for row in rows], float)
     predicted = np.array([row.predicted.time_us for row in rows])
     percent = 100 * (predicted / measured - 1)
@@ -64,10 +66,10 @@ def _draw(times: "Axes", errors: "Axes", title: str, rows: Sequence[ScoredRow]) 
             errors.scatter(measured[own], percent[own], size, alpha=opacity, zorder=3, **look)
     times.set(xscale="log", yscale="log", xlim=ends, ylim=ends, title=title, ylabel="predicted time (us)")
     if ends[1] / ends[0] < 100:
-        from matplotlib.ticker import LogLocator
-
         for axis in (times.xaxis, times.yaxis):
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    elif ends[1] > 1e5:
+        times.xaxis.set_major_locator(LogLocator(numticks=4))  # Such long labels would touch.
     times.tick_params(labelbottom=False)
     times.legend(
         loc="upper left",

@@ -57,7 +57,7 @@ class CutlassReader(Reader):
         name = row.text("Operation")
         family = next((family for pattern, family in _FAMILIES.items() if re.match(pattern, name)), None)
         if family or "kernel" in self.given:
-            return {"kernel": family, **_tiling(row, self.given.get("kernel", family))}
+            return {"kernel": family, **_tiling(row, str(self.given.get("kernel", family)))}
         for keeps_tiling, kernel in product((True, False), [self.arch.default_kernel, *self.arch.kernels]):
             schedule = {"kernel": kernel, **(_tiling(row, kernel) if keeps_tiling else {})}
             with suppress(SimgemmError):
