@@ -7,6 +7,7 @@ from functools import cache
 import pytest
 from manual import ROOT
 
+import simgemm
 from simgemm import files
 
 REDRAW = runpy.run_path(str(ROOT / "docs/lessons/redraw.py"))
@@ -53,7 +54,10 @@ def test_a_deeper_l1_tile_moves_the_same_bytes_faster():
     assert len({run["bytes_moved"]["l1"] for run in runs(4)}) == 1
     one, two, four = times(4)
     assert one > 1.1 * two > 1.1 * four
-    assert max(causes := runs(4)[0]["causes_us"], key=causes.get) == "mte2"
+    assert simgemm.estimate("lesson-l1-steps", stages=8).time_us > 0.95 * one
+    free_runs = {"mte2.cycles_per_run": 0}
+    shallow, deep = (simgemm.estimate("lesson-l1-steps", tile_k=k, set=free_runs).time_us for k in (64, 256))
+    assert shallow == pytest.approx(deep, rel=0.1)
 
 
 def test_eleven_more_tiles_cost_about_as_much_as_a_whole_wave():

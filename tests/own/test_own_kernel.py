@@ -10,7 +10,7 @@ from manual import ROOT, saved_file
 
 import simgemm
 from simgemm import files
-from simgemm.case import resolve, scenario_layer
+from simgemm.case import resolve
 from simgemm.kernels import guarded, kernel_from_file
 from simgemm.program import Agent, Phase
 from simgemm.program.ops import VECTOR_READS
@@ -99,12 +99,22 @@ def test_it_can_be_sent_to_a_worker_that_has_not_seen_its_file():
     assert simgemm.simulate(**CASE | {"kernel": loads(sent)}, verify=True).verified
 
 
-@pytest.mark.parametrize("scenario", files.shipped("scenario"))
-def test_the_checks_pass_a_subclass_of_a_shipped_kernel(scenario):
-    case = resolve(scenario_layer(scenario))
+@pytest.mark.parametrize(
+    ("scenario", "changes"),
+    [
+        *((name, {}) for name in files.shipped("scenario")),
+        ("lesson-bits", {"split_k": 3, "m": 50, "batch": 2}),
+        ("catlass-basic", {"preload": True, "shuffle_k": True, "k": 1000, "blocks": 2}),
+        (None, {"arch": "h100-sxm", "m": 300, "n": 520, "k": 200, "beta": 2, "has_bias": True}),
+    ],
+)
+def test_the_checks_pass_a_subclass_of_a_shipped_kernel(scenario, changes):
+    case = resolve(*python_layers(scenario, changes))
     own = guarded(type("Own", (case.request.family,), {"__module__": __name__}))
     assert own.is_guarded
-    assert resolve(*python_layers(scenario, {"kernel": own})).program.op_count == case.program.op_count
+    assert (
+        resolve(*python_layers(scenario, changes | {"kernel": own})).program.op_count == case.program.op_count
+    )
 
 
 def test_every_vector_function_that_may_be_named_exists():

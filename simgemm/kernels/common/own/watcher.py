@@ -8,7 +8,7 @@ from simgemm.program import Index, Op, Ring, Semaphore
 from simgemm.program.ops import Drain, Signal, Wait
 from simgemm.program.tile import check_slot
 
-MAX_WRITTEN_OPS = 200_000
+MAX_WRITTEN_OPS = 50_000
 
 
 class Watcher:
@@ -63,7 +63,7 @@ def _check_op(op: Op) -> None:
 
 def _check_whole(*numbers: object) -> None:
     for number in numbers:
-        if not isinstance(number, Integral):
+        if not isinstance(number, int) and not isinstance(number, Integral):
             raise SimgemmError(f"Sizes, starts and slots are whole numbers, and {number!r} is not one.")
 
 
