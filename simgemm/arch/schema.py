@@ -93,6 +93,10 @@ class Level(Record):
     """A cache, a link or the main memory, between the cores and their data."""
 
     shared_by_cores: int | None = Field(None, gt=0, description="Cores for each copy; all if omitted.")
+    uneven_cores: NonNegativeFloat = Field(
+        0,
+        description="Cores beyond an even share that the fullest copy serves. Every copy is taken to be as slow.",
+    )
     interleaved: bool = Field(False, description="Whether consecutive cores go to different copies.")
     latency_cycles: NonNegativeFloat = Field(0, description="Added to a load that gets this far.")
     bytes_per_cycle: PositiveFloat | None = Field(None, description="Bandwidth, if it follows the clock.")
@@ -111,6 +115,13 @@ class Level(Record):
     same_address_cores: PositiveFloat | None = Field(
         None, description="Cores that can read one address at full rate. More of them take turns."
     )
+    far_slowdown: NonNegativeFloat = Field(
+        0,
+        description="Extra time of a byte that comes from main memory, since its request stays open longer.",
+    )
+    misaligned_lines_per_run: NonNegativeFloat = Field(
+        0, description="Extra lines for a run that lacks its pipe's `align_bytes`."
+    )
     outside_slowdown: NonNegativeFloat = Field(
         0, description="Time of a byte in a run that lies past a matrix's edge, over a byte read."
     )
@@ -120,9 +131,11 @@ class Level(Record):
     merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
     drifted_merge_cores: int = Field(1, gt=0, description="`merge_cores` once blocks have drifted apart.")
     drifted_merge_share: float = Field(1, ge=0, le=1, description="`merge_share` once they have.")
+    drift_while_running: NonNegativeFloat = Field(
+        0, description="Drift during a block's own run, over the drift that comes of replacing blocks."
+    )
     drift_with_company: NonNegativeFloat = Field(
-        0,
-        description="Extra drift for each further block on a core. Unlike the rest, it acts within a block's run.",
+        0, description="More of that for each further block on a core."
     )
     drift_bytes: PositiveFloat | None = Field(
         None,
@@ -137,6 +150,11 @@ class Level(Record):
 
     def rate_bytes_per_cycle(self, clock_mhz: float) -> float:
         return self.bytes_per_cycle or (self.gb_per_s or 0) * 1e3 / clock_mhz
+
+    def evenness(self, used_cores: int, cores: int) -> float:
+        """An even share of the used cores, over the fullest copy's."""
+        even = -(-used_cores // -(-cores // (self.shared_by_cores or cores)))
+        return even / min(even + self.uneven_cores, used_cores)
 
     def copy_of(self, core: Any, cores: int) -> Any:
         """Which copy of this level serves a core, or each of an array of cores."""

@@ -102,10 +102,11 @@ class PipeRun:
             traffic = self._traffic[flight.tile][step.stream]
             flight.latency += step.hit_latency_cycles if flight.iteration % step.misses_every else traffic[-2]
             flight.release += step.hold_cycles * (traffic[-1] - 1)
-            for level, cycles in step.level_cycles:
+            for level, cycles, far_cycles in step.level_cycles:
                 if share := traffic[level]:
                     outstanding += 1
                     cycles *= share if share < step.multicast_share else step.multicast_share
+                    cycles += far_cycles * traffic[-3]
                     if level > step.last_awaited_level:
                         # An empty transfer waits for the earlier write-backs, and this one's follows it.
                         self.flows[level].send(0, flight, now)

@@ -38,8 +38,8 @@ class OpStep:
     signals: tuple[int, ...]
     leads: tuple[tuple[int, int], ...]
     """(semaphore, pieces) for the ops that trail this one."""
-    level_cycles: tuple[tuple[int, float], ...]
-    """(level, its time with the level to itself) for each level that it may reach."""
+    level_cycles: tuple[tuple[int, float, float], ...]
+    """(level, its time with the level to itself, more if all of it is far) for each level that it may reach."""
     stream: int
     multicast_share: float
     misses_every: int
@@ -77,7 +77,8 @@ class StepTable:
         self.periods: dict[Loop, int] = {}
         """The loops that may be skipped, and the iterations after which their timing can repeat."""
         self.level_rates = [
-            level.rate_bytes_per_cycle(self.arch.clock_mhz) for level in self.arch.memory.values()
+            level.rate_bytes_per_cycle(self.arch.clock_mhz) * level.evenness(phase.cores, self.arch.cores)
+            for level in self.arch.memory.values()
         ]
         self._pipes = {name: index for index, name in enumerate(self.arch.pipes)}
         self._streams: dict[Stream | None, int] = {stream: index for index, stream in enumerate(streams)}
@@ -144,7 +145,9 @@ class StepTable:
             totals.transfers[key] = totals.transfers.get(key, 0) + repeats * np.array(price.level_bytes)
             for depth, level in enumerate(self.arch.memory.values()):
                 if cycles := price.level_bytes[depth] / self.level_rates[depth]:
-                    level_cycles.append((depth, cycles if op.writes else cycles * level.write_slowdown))
+                    far_cycles = price.level_bytes[-1] / self.level_rates[depth] * level.far_slowdown
+                    cycles *= 1 if op.writes else level.write_slowdown
+                    level_cycles.append((depth, cycles, far_cycles if op.writes else 0))
         self.templates.append(Template(op, agent, price.bytes, price.padding_share, price.hold_cycles))
         return OpStep(
             len(self.templates) - 1,

@@ -129,7 +129,9 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         if op.writes or not pipe.posts_writes:
             latency += sum(level.latency_cycles for level in levels)
     level_bytes = [
-        requests.lines(level.line_bytes) * level.line_bytes + outside_bytes * level.outside_slowdown
+        (requests.lines(level.line_bytes) + requests.count * misaligned * level.misaligned_lines_per_run)
+        * level.line_bytes
+        + outside_bytes * level.outside_slowdown
         for level in levels
     ]
     price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))

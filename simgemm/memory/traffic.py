@@ -90,7 +90,7 @@ def analyse(phase: Phase) -> Traffic:
         table[:, :-1, -2] += waits * level.latency_cycles
         if level.merge_cores > 1:
             merged = level.merge_share * _repeated(reads_by(lane // level.merge_cores), waves)
-            if level.drift_bytes and phase.blocks > phase.cores:
+            if level.drift_bytes:
                 later = level.drifted_merge_share * _repeated(
                     reads_by(lane // level.drifted_merge_cores), waves
                 )
@@ -120,13 +120,13 @@ def _repeated(reads: list[_Reads], waves: int) -> Array:
 def _in_step(phase: Phase, level: Level, drift: Array) -> Array:
     """The share of each wave's blocks that keep step, given how much drift each wave adds.
 
-    Blocks that start together and have a core each stay together, and come apart only by being replaced at
-    different times. Blocks that share a core take unequal turns, so they come apart as they run.
+    Blocks come apart mostly by being replaced at different times. They also do as they run, and more so if
+    they share a core, where they take unequal turns.
     """
     started = np.arange(len(drift)) // phase.tiles_per_block * phase.tiles_per_block
     so_far = np.cumsum(drift)
-    company = level.drift_with_company * (phase.lanes / phase.cores - 1)
-    return np.asarray(np.exp(-(so_far - drift)[started] - company * (so_far - drift / 2)))
+    running = level.drift_while_running + level.drift_with_company * (phase.lanes / phase.cores - 1)
+    return np.asarray(np.exp(-(so_far - drift)[started] - running * (so_far - drift / 2)))
 
 
 def _filter(
