@@ -12,6 +12,7 @@ import pytest
 from manual import PAGES, blocks, name_of
 
 SLOW_PAGES = set()
+"""Pages, such as "docs/explore.md", that only `make test-full` runs."""
 
 
 def commands(block):
