@@ -137,6 +137,10 @@ class Level(Record):
     drift_with_company: NonNegativeFloat = Field(
         0, description="More of that for each further block on a core."
     )
+    drift_spread: NonNegativeFloat = Field(
+        0,
+        description="How far apart drifted blocks are, as a share of a block's run. A cache must span that.",
+    )
     drift_bytes: PositiveFloat | None = Field(
         None,
         description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted.",

@@ -52,6 +52,8 @@ class _Reads:
     """Whether no other core of the same group makes the same read in this wave."""
     gap: Array
     """Waves since the group last read the panel; 0 if it never has."""
+    lag: Array
+    """Blocks since the last one that made the same read in this wave."""
 
 
 def analyse(phase: Phase) -> Traffic:
@@ -88,13 +90,13 @@ def analyse(phase: Phase) -> Traffic:
             crowd = sharers * np.exp(drift / 2 - np.cumsum(drift))[:, None]
             table[:, :-1, -1] += np.maximum(crowd / level.same_address_cores - 1, 0)
         table[:, :-1, -2] += waits * level.latency_cycles
+        in_step = _in_step(phase, level, drift_in_each_wave(level)) if level.drift_bytes else np.ones(waves)
         if level.merge_cores > 1:
             merged = level.merge_share * _repeated(reads_by(lane // level.merge_cores), waves)
             if level.drift_bytes:
                 later = level.drifted_merge_share * _repeated(
                     reads_by(lane // level.drifted_merge_cores), waves
                 )
-                in_step = _in_step(phase, level, drift_in_each_wave(level))
                 merged = later + (merged - later) * in_step[:, None]
             table[:, :-1, depth] = np.minimum(table[:, :-1, depth], 1 - merged)
         if depth + 1 == len(arch.memory):
@@ -102,7 +104,7 @@ def analyse(phase: Phase) -> Traffic:
         table[:, :, depth + 1] = table[:, :, depth]
         if level.capacity_bytes:
             group = level.copy_of(lane % phase.cores, arch.cores)
-            passed, missed = _filter(phase, level, streams, reads_by(group), int(group.max()) + 1, waves)
+            passed, missed = _filter(phase, level, streams, reads_by(group), int(group.max()) + 1, in_step)
             table[:, :-1, depth + 1] = np.minimum(table[:, :-1, depth], passed)
             waits = np.minimum(waits, missed)
             # A miss holds up the block that meets it and those in step with it; later ones find a hit.
@@ -130,10 +132,10 @@ def _in_step(phase: Phase, level: Level, drift: Array) -> Array:
 
 
 def _filter(
-    phase: Phase, level: Level, streams: list[Stream], reads: list[_Reads], copies: int, waves: int
+    phase: Phase, level: Level, streams: list[Stream], reads: list[_Reads], copies: int, in_step: Array
 ) -> tuple[Array, Array]:
     """For each wave and stream: the share of bytes that passes this cache, and of requests that wait."""
-    capacity = level.capacity_bytes * level.usable_share
+    capacity, waves = level.capacity_bytes * level.usable_share, len(in_step)
     by_gap = sum((np.bincount(read.gap, read.bytes * read.first, waves) for read in reads), np.zeros(waves))
     new_after = by_gap.sum() - np.concatenate(([0], np.cumsum(by_gap[1:])))
     footprint = np.minimum(np.cumsum(new_after) / waves, by_gap[0]) / copies
@@ -150,8 +152,15 @@ def _filter(
         warm = phase.program.problem.l2 == "warm" or (tensor.name not in _INPUTS and copies == 1)
         hit_by_gap[0] = hit_if_warm if warm else 0
         missing = read.bytes * (1 - hit_by_gap[read.gap])
+        fetched = missing * read.first
+        if level.drift_spread:
+            # Out of step, a block finds its neighbour's read only if the bytes between the two fit.
+            between = (read.lag.clip(0) / phase.lanes + level.drift_spread) * footprint[0]
+            evicted = (1 - in_step[read.wave]) * np.exp(-capacity / between)
+            fetched = np.where(read.first, missing, read.bytes * evicted)
+            missing = np.maximum(missing, fetched)
         asked = np.maximum(np.bincount(read.wave, read.bytes, waves), 1e-9)
-        passed[:, index] = np.bincount(read.wave, missing * read.first, waves) / asked
+        passed[:, index] = np.bincount(read.wave, fetched, waves) / asked
         missed[:, index] = np.bincount(read.wave, missing, waves) / asked
     return passed, missed
 
@@ -182,10 +191,10 @@ def _panels(tensor: Tensor, items: Items) -> tuple[Array, Array, int] | None:
 def _reads(tensor: Tensor, items: Items, size: Array, wave: Array, group: Array, waves: int) -> _Reads:
     panels = _panels(tensor, items)
     if panels is None:
-        return _Reads(wave, size, np.ones(len(wave), bool), np.zeros_like(wave))
+        return _Reads(wave, size, np.ones(len(wave), bool), np.zeros_like(wave), np.zeros_like(wave))
     panel, offset, width = panels
     key = ((panel * (group.max() + 1) + group) * waves + wave) * width + offset
-    order = np.argsort(key)
+    order = np.argsort(key, kind="stable")
     key = key[order]
     visit = key // width
     begins = np.concatenate(([True], visit[1:] != visit[:-1]))
@@ -193,7 +202,7 @@ def _reads(tensor: Tensor, items: Items, size: Array, wave: Array, group: Array,
     again = np.concatenate(([False], visits[1:] // waves == visits[:-1] // waves))
     gap = np.where(again, visits - np.concatenate(([0], visits[:-1])), 0)
     first = np.concatenate(([True], key[1:] != key[:-1]))
-    return _Reads(wave[order], size[order], first, gap[np.cumsum(begins) - 1])
+    return _Reads(wave[order], size[order], first, gap[np.cumsum(begins) - 1], np.diff(order, prepend=0))
 
 
 def _sharers(tensor: Tensor, items: Items, wave: Array, waves: int) -> Array:

@@ -92,6 +92,7 @@ PROBES = {
     "Level.misaligned_lines_per_run": ("gpc.misaligned_lines_per_run", 500, SLOWER, HOPPER | {"k": 1048}),
     "Level.uneven_cores": ("gpc.uneven_cores", 0, FASTER, HOPPER | {"m": 1, "n": 8192, "stages": 6}),
     "Level.drift_while_running": ("l2.drift_while_running", 100, SLOWER, DRIFTED | {"set": CROWDED_L2}),
+    "Level.drift_spread": ("l2.drift_spread", 1e6, SLOWER, DRIFTED),
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
     "Level.merge_share": ("l2.merge_share", 0, SLOWER, {"set": MERGING}),
     "Level.drift_bytes": ("l2.drift_bytes", 1e12, FASTER, DRIFTED),
