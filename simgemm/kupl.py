@@ -11,8 +11,9 @@ import numpy as np
 from simgemm.arch import Arch, load_arch
 from simgemm.engine import run_program
 from simgemm.errors import SimgemmError
-from simgemm.kernels.common.sme_atoms import Atom, atom_named, atom_repeats, store_atom_named
-from simgemm.kernels.common.sme_instructions import Call, body_of, level_holding
+from simgemm.kernels.sme.atoms import Atom, atom_named, atom_repeats, store_atom_named
+from simgemm.kernels.sme.caches import level_holding
+from simgemm.kernels.sme.calls import Call, body_of
 from simgemm.layout import Layout, Mode
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.problem import MAX_DIMENSION

@@ -1,4 +1,4 @@
-"""One module for each kernel family, named after it. What families share is in `common`."""
+"""One module for each kernel, named after it. A family's parts are a package; `common` is shared by all."""
 
 import importlib
 import pkgutil

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
-from simgemm.kernels.common.cube import family
-from simgemm.kernels.common.cube.schedule import CubeSchedule, Policy
-from simgemm.kernels.common.cube.swat_tiler import alignments, swat_tiling
-from simgemm.kernels.common.cube.swat_work import Axis, SwatWork
+from simgemm.kernels.common.alignment import check_multiples
+from simgemm.kernels.cube import family, tiling
+from simgemm.kernels.cube.schedule import CubeSchedule, Policy
+from simgemm.kernels.cube.swat_tiler import alignments, swat_tiling
+from simgemm.kernels.cube.swat_work import Axis, SwatWork
 from simgemm.layout import FRACTAL_ROWS
 from simgemm.problem import MAX_DIMENSION, Problem, Size
 from simgemm.program import Program
@@ -73,15 +74,15 @@ class BlazeSwat(family.CubeKernel[Params]):
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         own = swat_tiling(problem, arch, given)
         yield {name: given.get(name, own[name]) for name in ("tile_m", "tile_n", "tile_k")}
-        for tile in family.searched_tiles(problem, arch, given):
-            for depth in family.searched_depths(problem, arch, given, tile):
+        for tile in tiling.searched_tiles(problem, arch, given):
+            for depth in tiling.searched_depths(problem, arch, given, tile):
                 yield tile | depth
 
     def check(self) -> None:
         super().check()
         params = self.params
-        for name, step in zip(("tile_m", "tile_n"), alignments(self.problem), strict=False):
-            self.check_multiple(name, min(step, FRACTAL_ROWS), "a base block is made of whole fractals")
+        step_m, step_n, _ = (min(step, FRACTAL_ROWS) for step in alignments(self.problem))
+        check_multiples(params, "a base block is made of whole fractals", tile_m=step_m, tile_n=step_n)
         axes = self._axes()
         for name, axis in zip("mn", axes, strict=True):
             if axis.merged > axis.count:

@@ -7,14 +7,15 @@ from pydantic import Field
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
-from simgemm.kernels.common.cube import family
-from simgemm.kernels.common.cube.schedule import CubeSchedule, Policy
+from simgemm.kernels.common.alignment import check_multiples
 from simgemm.kernels.common.orders import bands, transposed
 from simgemm.kernels.common.space import combinations
-from simgemm.kernels.common.split_k import add_reduction, k_parts, output_of_splits
+from simgemm.kernels.common.split_k import add_reduction, output_of_splits, split_grid
+from simgemm.kernels.cube import family, tiling
+from simgemm.kernels.cube.schedule import CubeSchedule, Policy
 from simgemm.layout import LAYOUT_NAMES
 from simgemm.problem import Problem, Size
-from simgemm.program import Program, TileGrid
+from simgemm.program import Program
 
 
 class Params(family.CubeParams):
@@ -58,42 +59,38 @@ class CatlassPingpong(family.CubeKernel[Params]):
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         """The guide's tiles, 512 and 128 bytes deep, halved where they would not fit."""
-        m, n = family.output_tile(arch, given, 128, 256)
+        m, n = tiling.output_tile(arch, given, 128, 256)
         c0 = family.fractal_width(problem)
-        most_k = family.most_tile_k(problem, arch.capacity_bytes("l1"), given, m, n)
-        k = given.get("tile_k", family.halved_to(16 * c0, most_k, c0))
-        usual_l0_k = family.halved_to(4 * c0, family.most_l0_k(problem, arch, given, m, n), c0)
-        l0_k = family.given_l0_k(given) or min(k, usual_l0_k)
-        k = family.given_depth(given, l0_k) or max(k, l0_k)
-        return family.tile_values(m, n, k, l0_k) | {"blocks": arch.cores}
+        most_k = tiling.most_tile_k(problem, arch.capacity_bytes("l1"), given, m, n)
+        k = given.get("tile_k", tiling.halved_to(16 * c0, most_k, c0))
+        usual_l0_k = tiling.halved_to(4 * c0, tiling.most_l0_k(problem, arch, given, m, n), c0)
+        l0_k = tiling.given_l0_k(given) or min(k, usual_l0_k)
+        k = tiling.given_depth(given, l0_k) or max(k, l0_k)
+        return tiling.tile_values(m, n, k, l0_k) | {"blocks": arch.cores}
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         direction = 0 if problem.m > problem.n else 1
-        for tile in family.searched_tiles(problem, arch, given):
-            for depth in family.searched_depths(problem, arch, given, tile):
+        for tile in tiling.searched_tiles(problem, arch, given):
+            for depth in tiling.searched_depths(problem, arch, given, tile):
                 for order in combinations(given, swizzle=(1, 3, 4), swizzle_direction=(direction,)):
                     yield tile | depth | order
 
     def check(self) -> None:
         super().check()
-        for name in ("tile_m", "tile_n"):
-            self.check_multiple(
-                name, family.fractal_width(self.problem), "CATLASS needs whole 32-byte blocks"
-            )
+        c0 = family.fractal_width(self.problem)
+        check_multiples(self.params, "CATLASS needs whole 32-byte blocks", tile_m=c0, tile_n=c0)
         if self.params.preload and self.params.stages == 1:
             raise SimgemmError("preload needs a second L1 slot to load into, but stages = 1. Give 2 or more.")
 
     def build(self, program: Program) -> None:
-        problem, params = self.problem, self.params
+        params = self.params
         order = bands(params.swizzle, snake=True)
-        work = TileGrid(
-            (problem.m, problem.n, problem.k),
-            (params.tile_m, params.tile_n),
-            batch=problem.batch,
-            order=transposed(order) if params.swizzle_direction else order,
-            k_parts=k_parts(program, params.tile_k),
-            variant=(lambda at, k: at % params.blocks % -(-k // params.tile_k)) if params.shuffle_k else None,
+        work = split_grid(
+            program,
+            (params.tile_m, params.tile_n, params.tile_k),
+            transposed(order) if params.swizzle_direction else order,
+            (lambda at, k: at % params.blocks % -(-k // params.tile_k)) if params.shuffle_k else None,
         )
         target = output_of_splits(program)
         phase = program.phase("gemm", work, blocks=params.blocks, looks_ahead=params.preload)

@@ -10,17 +10,19 @@ from pydantic import BeforeValidator, Field, ValidationInfo
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
+from simgemm.kernels.common.alignment import check_multiples
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.kernels.common.orders import bands
-from simgemm.kernels.common.sme_atoms import ATOMS, Atom, atom_named, atom_repeats, store_atom_named
-from simgemm.kernels.common.sme_blocking import Block, ranked_blocks
-from simgemm.kernels.common.sme_passes import Team, add_epilogue, add_packing
-from simgemm.kernels.common.sme_schedule import ExpandedAtoms, Operands, WholeAtoms
 from simgemm.kernels.common.space import combinations
-from simgemm.kernels.common.split_k import add_reduction, k_parts, output_of_splits
+from simgemm.kernels.common.split_k import add_reduction, output_of_splits, split_grid
+from simgemm.kernels.sme.atoms import ATOMS, Atom, atom_named, atom_repeats, store_atom_named
+from simgemm.kernels.sme.blocking import Block, ranked_blocks
+from simgemm.kernels.sme.passes import add_epilogue, add_packing
+from simgemm.kernels.sme.schedule import ExpandedAtoms, Operands, WholeAtoms
+from simgemm.kernels.sme.team import Team
 from simgemm.layout import Mode
 from simgemm.problem import Problem, Size, Values
-from simgemm.program import Program, Tensor, TileGrid
+from simgemm.program import Program, Tensor
 
 _MOST_EXPANDED_K = 4096
 _BLOCKS_SEARCHED = 40
@@ -131,12 +133,8 @@ class KuplMma(Kernel[Params]):
             raise SimgemmError(
                 f"store_atom = {params.store_atom} cannot store {atom.name}. Accepted: {whole.store_name}."
             )
-        for name, step in (("tile_m", atom.m), ("tile_n", atom.n), ("tile_k", atom.k)):
-            if getattr(params, name) % step:
-                raise SimgemmError(
-                    f"{name} = {getattr(params, name)} must be a multiple of {step}: {atom.name} on "
-                    f"{params.za_tiles} ZA tiles is {atom.m} x {atom.n} x {atom.k}."
-                )
+        reason = f"{atom.name} on {params.za_tiles} ZA tiles is {atom.m} x {atom.n} x {atom.k}"
+        check_multiples(params, reason, tile_m=atom.m, tile_n=atom.n, tile_k=atom.k)
         if (depth := atom.k * atom_repeats(params.atom_shape)) != params.tile_k:
             raise SimgemmError(
                 f"tile_k = {params.tile_k} and atom_shape = {params.atom_shape} conflict: that shape of "
@@ -167,13 +165,7 @@ class KuplMma(Kernel[Params]):
         between = result
         if params.expand_atoms and result.format.name != atom.acc_dtype and problem.k > params.tile_k:
             between = program.tensor("sums", "mn", atom.acc_dtype)
-        work = TileGrid(
-            (problem.m, problem.n, problem.k),
-            (params.tile_m, params.tile_n),
-            batch=problem.batch,
-            order=bands(params.group_m),
-            k_parts=k_parts(program, params.tile_k),
-        )
+        work = split_grid(program, self._block, bands(params.group_m))
         phase = team.phase("gemm", work)
         operands = Operands(a, b, program.tensors["c"] if starts_from_c else None, between, result)
         schedule = ExpandedAtoms if params.expand_atoms else WholeAtoms

@@ -10,10 +10,11 @@ from pydantic import Field
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
-from simgemm.kernels.common.cube import family
-from simgemm.kernels.common.cube.panels import PanelWork, balanced_panel, panel_count
-from simgemm.kernels.common.cube.schedule import CubeSchedule, Policy
+from simgemm.kernels.common.alignment import check_multiples
 from simgemm.kernels.common.space import combinations
+from simgemm.kernels.cube import family, tiling
+from simgemm.kernels.cube.panels import PanelWork, balanced_panel, panel_count
+from simgemm.kernels.cube.schedule import CubeSchedule, Policy
 from simgemm.layout import FRACTAL_ROWS
 from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem, Size
@@ -53,8 +54,8 @@ class PtoGemm(family.CubeKernel[Params]):
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         """The tiling of the sample for this type, shrunk where it would not fit."""
-        m, n = family.output_tile(arch, given, 256 if problem.element_bytes < 1 else 128, 256)
-        l0_k = family.given_l0_k(given) or _slice_depth(problem, arch, given, m, n)
+        m, n = tiling.output_tile(arch, given, 256 if problem.element_bytes < 1 else 128, 256)
+        l0_k = tiling.given_l0_k(given) or _slice_depth(problem, arch, given, m, n)
         depths = _l1_depths(problem, arch, given, m, n, l0_k)
         panel = balanced_panel(
             problem,
@@ -65,13 +66,13 @@ class PtoGemm(family.CubeKernel[Params]):
         )
         blocks = min(panel_count(problem, panel), family.MAX_BLOCKS)
         split = {"single_core_m": panel[0], "single_core_n": panel[1], "blocks": blocks}
-        return family.tile_values(m, n, depths["tile_k"], l0_k) | depths | split
+        return tiling.tile_values(m, n, depths["tile_k"], l0_k) | depths | split
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         scales = {"mx_scale_para": (1, 4, 8)} if FORMATS[problem.dtype].block else {}
-        for tile in family.searched_tiles(problem, arch, given):
-            for depth in family.searched_depths(problem, arch, given, tile):
+        for tile in tiling.searched_tiles(problem, arch, given):
+            for depth in tiling.searched_depths(problem, arch, given, tile):
                 for scale in combinations(given, **scales):
                     yield tile | depth | scale
 
@@ -79,10 +80,10 @@ class PtoGemm(family.CubeKernel[Params]):
         super().check()
         problem, params = self.problem, self.params
         self.check_steps("tile_k_b", "stepKb", params.step_kb)
-        for name in ("tile_m", "tile_n"):
-            self.check_multiple(name, FRACTAL_ROWS, "a base block is made of whole fractals")
-        for name in ("tile_k", "tile_k_b"):
-            self.check_multiple(name, params.l0_k, "an L1 tile holds whole base blocks of l0_k (baseK)")
+        reason = "a base block is made of whole fractals"
+        check_multiples(params, reason, tile_m=FRACTAL_ROWS, tile_n=FRACTAL_ROWS)
+        reason = "an L1 tile holds whole base blocks of l0_k (baseK)"
+        check_multiples(params, reason, tile_k=params.l0_k, tile_k_b=params.l0_k)
         for name, steps in (("stepM", params.step_m), ("stepN", params.step_n)):
             if steps not in (None, 1):
                 raise SimgemmError(f"{name} = {steps} must be 1: L1 holds several base blocks only along k.")
@@ -111,7 +112,7 @@ class PtoGemm(family.CubeKernel[Params]):
 
     def details(self) -> dict[str, Any]:
         params = self.params
-        tiling = {
+        constants = {
             "blockDim": params.blocks,
             "singleCoreM": params.single_core_m,
             "singleCoreK": self.problem.k,
@@ -125,19 +126,19 @@ class PtoGemm(family.CubeKernel[Params]):
             "stepN": 1,
         }
         return {
-            "PTO tiling": tiling | ({"mxScalePara": params.mx_scale_para} if params.mx_scale_para else {})
+            "PTO tiling": constants | ({"mxScalePara": params.mx_scale_para} if params.mx_scale_para else {})
         }
 
     def source(self) -> str:
-        tiling = self.details()["PTO tiling"]
-        return "\n".join(f"constexpr uint32_t {name} = {value};" for name, value in tiling.items())
+        constants = self.details()["PTO tiling"]
+        return "\n".join(f"constexpr uint32_t {name} = {value};" for name, value in constants.items())
 
 
 def _slice_depth(problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: int) -> int:
     """The samples' 128 bytes, or less so that it fits L0 and divides the given L1 tiles."""
     step = family.k_step(problem)
-    depth = family.halved_to(
-        4 * family.fractal_width(problem), family.most_l0_k(problem, arch, given, m, n), step
+    depth = tiling.halved_to(
+        4 * family.fractal_width(problem), tiling.most_l0_k(problem, arch, given, m, n), step
     )
     return max(step, gcd(depth, given.get("tile_k", 0), given.get("tile_k_b", 0)))
 
@@ -150,8 +151,8 @@ def _l1_depths(
     most_steps, most_scales = (2, 4) if problem.element_bytes < 1 else (4, 8)
     scale_counts = [given["mx_scale_para"]] if "mx_scale_para" in given else range(most_scales, 0, -1)
     for steps, scales in product(range(most_steps, 0, -1), scale_counts):
-        depth_a = family.given_depth(given, l0_k) or steps * l0_k
-        depth_b = family.given_depth(given, l0_k, "tile_k_b", "step_kb") or depth_a
+        depth_a = tiling.given_depth(given, l0_k) or steps * l0_k
+        depth_b = tiling.given_depth(given, l0_k, "tile_k_b", "step_kb") or depth_a
         element_bytes = problem.element_bytes + (scales / group if group else 0)
         if (m * depth_a + n * depth_b) * element_bytes * given.get("stages", 2) <= arch.capacity_bytes("l1"):
             break

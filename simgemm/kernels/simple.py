@@ -7,21 +7,22 @@ from pydantic import Field
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
+from simgemm.kernels.common.choices import MAX_STAGES
 from simgemm.kernels.common.kernel import Kernel
+from simgemm.kernels.common.loops import walk
 from simgemm.kernels.common.orders import bands
 from simgemm.kernels.common.space import combinations, covering
-from simgemm.kernels.common.split_k import add_reduction, k_parts, output_of_splits
+from simgemm.kernels.common.split_k import add_reduction, output_of_splits, split_grid
 from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem, Size, Values
-from simgemm.program import Program, Tile, TileGrid
-from simgemm.program.index import Position
+from simgemm.program import Program, Tile
 
 
 class Params(Values):
     tile_m: Size = Field(32, description="Rows of D in a tile.")
     tile_n: Size = Field(32, description="Columns of D in a tile.")
     tile_k: Size = Field(32, description="Steps of k in one stage.")
-    stages: Size = Field(2, le=64, description="Slots for A and for B.")
+    stages: Size = Field(2, le=MAX_STAGES, description="Slots for A and for B.")
     group_m: Size = Field(1, description="Rows of tiles in each band of the tile order.")
 
 
@@ -52,13 +53,7 @@ class Simple(Kernel[Params]):
         load, matrix, store = arch.pipe_for("load"), arch.matrix_pipe(problem.dtype), arch.pipe_for("store")
         buffers = list(arch.buffers)
         target = output_of_splits(program)
-        work = TileGrid(
-            (problem.m, problem.n, problem.k),
-            (params.tile_m, params.tile_n),
-            batch=problem.batch,
-            order=bands(params.group_m),
-            k_parts=k_parts(program, params.tile_k),
-        )
+        work = split_grid(program, (params.tile_m, params.tile_n, params.tile_k), bands(params.group_m))
         phase = program.phase("gemm", work)
         a = phase.ring("A", "a", buffers[0], (params.tile_m, params.tile_k), params.stages)
         b = phase.ring("B", "b", buffers[0], (params.tile_k, params.tile_n), params.stages)
@@ -66,28 +61,21 @@ class Simple(Kernel[Params]):
 
         def issue(tile: Tile) -> None:
             agent = tile.agent()
-            last = (tile.k - 1) // params.tile_k
-
-            def step(index: Position, depth: int, is_first: bool, is_last: bool) -> None:
-                k = (index * params.tile_k, depth)
-                agent.load(load, a[index], k=k, wait=[a.free], signal=[a.full])
-                agent.load(load, b[index], k=k, wait=[b.free], signal=[b.full])
+            steps = walk(tile, tile.k, params.tile_k, params.stages, first_apart=True, last_apart=True)
+            for step, depth, is_first, is_last in steps:
+                k = (step * params.tile_k, depth)
+                agent.load(load, a[step], k=k, wait=[a.free], signal=[a.full])
+                agent.load(load, b[step], k=k, wait=[b.free], signal=[b.full])
                 agent.mma(
                     matrix,
-                    a[index],
-                    b[index],
+                    a[step],
+                    b[step],
                     acc[0],
                     k=k,
                     start="zero" if is_first else "keep",
                     wait=[a.full, b.full, acc.free] if is_first else [a.full, b.full],
                     signal=[a.free, b.free, acc.full] if is_last else [a.free, b.free],
                 )
-
-            if last:
-                step(0, params.tile_k, True, False)
-            with tile.loop(last - 1, params.stages) as before:
-                step(before + 1, params.tile_k, False, False)
-            step(last, tile.k - last * params.tile_k, not last, True)
             agent.store(store, acc[0], target=target, wait=[acc.full], signal=[acc.free])
 
         phase.each_tile(issue)

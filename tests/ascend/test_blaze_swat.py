@@ -6,7 +6,7 @@ import pytest
 
 import simgemm
 from simgemm.case import Layer, resolve
-from simgemm.kernels.common.cube.swat_work import sliding_window
+from simgemm.kernels.cube.swat_work import sliding_window
 
 UNSPLIT = {"mTailCnt": 1, "nTailCnt": 1}
 UNMERGED = {"mBaseTailSplitCnt": 1, "nBaseTailSplitCnt": 1, "mTailMain": 0, "nTailMain": 0}

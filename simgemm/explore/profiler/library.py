@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
 from simgemm.kernels.specialized.chip import Chip
+from simgemm.kernels.two_stage.params import NAME as TWO_STAGE
 from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem
 
 VOID = "void"
-_TWO_STAGE = "mutlass-two-stage"
 _LAYOUTS = tuple(product(("row", "column"), repeat=2))
 _SIMT_TILES = ((128, 32, 4), (128, 64, 4), (128, 128, 4), (128, 64, 8), (128, 128, 8))
 _MP22_TILES = ((128, 32), (128, 64), (128, 128), (256, 128), (256, 256))
@@ -115,13 +115,13 @@ class Operation:
             "stages": self.stages,
         }
         if self.capability == 22:
-            return values | {"kernel": _TWO_STAGE, "alignment": self.alignment}
+            return values | {"kernel": TWO_STAGE, "alignment": self.alignment}
         return values | {"kernel": "warp-specialized", "persistent": self.tile[:2] != _NOT_SPECIALIZED}
 
 
 def library_of(arch: Arch) -> list[Operation]:
     """The kernels that run on a chip."""
-    capability = arch.kernels.get(_TWO_STAGE, {}).get("compute_capability")
+    capability = arch.kernels.get(TWO_STAGE, {}).get("compute_capability")
     if capability not in (22, 31):
         raise SimgemmError(
             f"--arch={arch.name} has no MUTLASS library. Accepted: mtt-s4000, mtt-s5000, or a .toml file "

@@ -1,13 +1,13 @@
-"""The rule of `can_implement`: each operand's contiguous extent must be a multiple of the access size."""
+"""Sizes that must be whole multiples: a tile's sides, and each operand's contiguous extent."""
 
 from math import gcd
 
 from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import FORMATS
-from simgemm.problem import Problem
+from simgemm.problem import Problem, Values
 
 _AXES = {"a": "mk", "b": "kn", "c": "mn"}
-_WIDEST_ACCESS_BYTES = 16
+WIDEST_ACCESS_BYTES = 16
 
 
 def contiguous_axis(problem: Problem, operand: str) -> str:
@@ -20,7 +20,13 @@ def access_bytes(problem: Problem, operands: str = "ab") -> int:
         getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand)
         for operand in operands
     )
-    return gcd(_WIDEST_ACCESS_BYTES, *pitches)
+    return gcd(WIDEST_ACCESS_BYTES, *pitches)
+
+
+def check_multiples(params: Values, reason: str, **steps: int) -> None:
+    for name, step in steps.items():
+        if (size := getattr(params, name)) % step:
+            raise SimgemmError(f"{name} = {size} must be a multiple of {step}: {reason}.")
 
 
 def check_alignment(problem: Problem, operands: str, needed_bytes: int, rule: str, remedy: str) -> None:

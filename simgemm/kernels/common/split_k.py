@@ -1,10 +1,12 @@
 """Split-K: partial sums go to a workspace, and a second phase adds them in the order of the splits."""
 
+from collections.abc import Callable
+
 from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
-from simgemm.numerics.formats import FORMATS
+from simgemm.numerics.formats import FORMATS, Array
 from simgemm.program import Program, Tensor, Tile, TileGrid
-from simgemm.program.work import split_evenly
+from simgemm.program.work import TileOrder, split_evenly
 
 _MAX_ROW_ELEMENTS = 1024
 _RING_SLOTS = 4
@@ -17,6 +19,18 @@ def k_parts(program: Program, tile_k: int) -> list[tuple[int, int]]:
             f"split_k = {problem.split_k} is more than the {steps} tiles of {tile_k} in k = {problem.k}."
         )
     return split_evenly(problem.k, tile_k, problem.split_k)
+
+
+def split_grid(
+    program: Program,
+    tile: tuple[int, int, int],
+    order: TileOrder,
+    variant: Callable[[Array, Array], Array] | None = None,
+) -> TileGrid:
+    """The problem's m x n x k tiles: a grid for each batch and each K split."""
+    problem = program.problem
+    size, parts = (problem.m, problem.n, problem.k), k_parts(program, tile[2])
+    return TileGrid(size, tile[:2], batch=problem.batch, order=order, k_parts=parts, variant=variant)
 
 
 def output_of_splits(program: Program) -> Tensor:

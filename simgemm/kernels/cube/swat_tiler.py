@@ -5,7 +5,7 @@ from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.integers import ceil_div, round_up
-from simgemm.kernels.common.cube import family
+from simgemm.kernels.cube import family, tiling
 from simgemm.layout import FRACTAL_ROWS
 from simgemm.problem import Problem
 
@@ -28,20 +28,20 @@ def swat_tiling(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[
     cores = given.get("blocks", arch.cores)
     m, n = _base_block(problem, arch, given, cores)
     tiles = ceil_div(problem.m, m) * ceil_div(problem.n, n) * problem.batch
-    tiling = family.tile_values(m, n, *_depths(problem, arch, given, m, n))
-    tiling |= {"blocks": min(tiles, cores), "l0c_stages": 2 if family.fits_l0c(arch, m, n, 2) else 1}
-    tiling |= _edge_merge(problem, given, m, n, cores)
-    return tiling | _last_wave_split(given, tiles % cores if tiles > cores else 0, cores)
+    values = tiling.tile_values(m, n, *_depths(problem, arch, given, m, n))
+    values |= {"blocks": min(tiles, cores), "l0c_stages": 2 if tiling.fits_l0c(arch, m, n, 2) else 1}
+    values |= _edge_merge(problem, given, m, n, cores)
+    return values | _last_wave_split(given, tiles % cores if tiles > cores else 0, cores)
 
 
 def _base_block(problem: Problem, arch: Arch, given: Mapping[str, Any], cores: int) -> tuple[int, int]:
     """256 x 256, or smaller blocks if those would leave cores idle."""
     extents, steps = (problem.m, problem.n), alignments(problem)
     usual = [min(_BASE, round_up(extent, step)) for extent, step in zip(extents, steps, strict=False)]
-    base = list(family.output_tile(arch, given, *usual))
+    base = list(tiling.output_tile(arch, given, *usual))
     counts = [ceil_div(extent, size) for extent, size in zip(extents, base, strict=True)]
     cores = max(1, cores // problem.batch)
-    free = [family.given_extent(given, axis) is None for axis in "mn"]
+    free = [tiling.given_extent(given, axis) is None for axis in "mn"]
     if counts[0] * counts[1] < cores and any(free):
         evened = int(counts[0] > counts[1]) if all(free) else free.index(False)
         spread = 1 - evened
@@ -55,14 +55,14 @@ def _base_block(problem: Problem, arch: Arch, given: Mapping[str, Any], cores: i
 def _depths(problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: int) -> tuple[int, int]:
     """kL1 and baseK. The tiler's own sums ignore padding to fractals, so each is also held to what fits."""
     _, n_step, k_step = alignments(problem)
-    deepest = max(k_step, family.most_l0_k(problem, arch, given, m, n) // k_step * k_step)
-    l0_k = family.given_l0_k(given) or min(round_up(problem.k, k_step), deepest, given.get("tile_k", deepest))
+    deepest = max(k_step, tiling.most_l0_k(problem, arch, given, m, n) // k_step * k_step)
+    l0_k = tiling.given_l0_k(given) or min(round_up(problem.k, k_step), deepest, given.get("tile_k", deepest))
     stages, capacity = given.get("stages", 2), arch.capacity_bytes("l1")
     bias_bytes = family.ACCUMULATOR_BYTES * problem.has_bias
     room = capacity - bias_bytes * round_up(problem.n, n_step)
     steps = int(room / problem.element_bytes) // (2 * stages * max(m, n) * l0_k)
-    fitting = family.most_tile_k(problem, capacity - bias_bytes * stages * family.padded(n), given, m, n)
-    return family.given_depth(given, l0_k) or l0_k * max(1, min(_MOST_STEPS, steps, fitting // l0_k)), l0_k
+    fitting = tiling.most_tile_k(problem, capacity - bias_bytes * stages * family.padded(n), given, m, n)
+    return tiling.given_depth(given, l0_k) or l0_k * max(1, min(_MOST_STEPS, steps, fitting // l0_k)), l0_k
 
 
 def _edge_merge(problem: Problem, given: Mapping[str, Any], m: int, n: int, cores: int) -> dict[str, int]:

@@ -11,7 +11,7 @@ from math import gcd, lcm
 from typing import Any, Literal
 
 from simgemm.integers import ceil_div, pieces, round_up
-from simgemm.kernels.common.cube.family import ACCUMULATOR_BYTES, CubeParams, fractal_width, k_step, padded
+from simgemm.kernels.cube.family import ACCUMULATOR_BYTES, CubeParams, fractal_width, k_step, padded
 from simgemm.layout import FRACTAL_ROWS
 from simgemm.numerics.formats import FORMATS
 from simgemm.program import Agent, Phase, Ring, Semaphore, Slot, Tensor, Tile

@@ -1,62 +1,15 @@
 """The passes over memory around an SME GEMM: packing the operands before it, and the epilogue after it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-
 from simgemm.integers import ceil_div
-from simgemm.kernels.common.sme_atoms import Atom
+from simgemm.kernels.common.loops import walk
+from simgemm.kernels.sme.atoms import Atom
+from simgemm.kernels.sme.team import Team
 from simgemm.numerics.formats import FORMATS
-from simgemm.program import Phase, Program, Tensor, Tile, TileGrid, Work
-from simgemm.program.index import Position
+from simgemm.program import Tensor, Tile, TileGrid
 from simgemm.program.work import split_evenly
 
 _CHUNK_BYTES = 16_384
 _LANE_BYTES = 4
-
-
-@dataclass(frozen=True)
-class Team:
-    """The threads that share out each phase's tiles in turn."""
-
-    program: Program
-    threads: int
-    fork_cycles: float
-
-    def phase(self, name: str, work: Work) -> Phase:
-        return self.program.phase(
-            name, work, cores=self.threads, looks_ahead=min(self.threads, work.count) > 1
-        )
-
-    def run(self, phase: Phase, issue: Callable[[Tile], None]) -> None:
-        def after_fork(tile: Tile) -> None:
-            if tile.first and phase.cores > 1:
-                tile.agent().spend(self.fork_cycles)
-            issue(tile)
-
-        phase.each_tile(after_fork)
-
-
-def walk(
-    tile: Tile,
-    extent: int,
-    step: int,
-    period: int = 1,
-    *,
-    first_apart: bool = False,
-    last_apart: bool = False,
-) -> Iterator[tuple[Position, int, bool, bool]]:
-    """(number, length, is first, is last) of the pieces of an extent, with the alike ones as one loop."""
-    count = ceil_div(extent, step)
-    last_apart = last_apart or extent % step > 0
-    if first_apart or count == 1:
-        yield 0, min(step, extent), True, count == 1
-    if count == 1:
-        return
-    if alike := count - first_apart - last_apart:
-        with tile.loop(alike, period) as counter:
-            yield counter + int(first_apart), step, False, False
-    if last_apart:
-        yield count - 1, extent - (count - 1) * step, False, True
 
 
 def add_packing(team: Team, name: str, atom: Atom, passes: float) -> Tensor:

@@ -1,14 +1,10 @@
 """One call of an SME atom, instruction by instruction: C into ZA, the outer products, and ZA to memory."""
 
-from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
-from simgemm.arch import Arch
 from simgemm.integers import ceil_div
-from simgemm.kernels.common.sme_atoms import VECTOR_BYTES, Atom
-from simgemm.problem import Problem
-from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Tensor, Tile, WorkList
+from simgemm.kernels.sme.atoms import VECTOR_BYTES, Atom
+from simgemm.program import Agent, Phase, Ring, Semaphore, Tensor, Tile
 from simgemm.program.index import Position
 
 _VECTORS_FOR_C = 16
@@ -21,20 +17,6 @@ class Place(NamedTuple):
 
     tensor: Tensor
     level: str | None = None
-
-
-def last_cache(arch: Arch) -> str:
-    """The level in which a block's panels stay: the furthest cache, or main memory if there is none."""
-    caches = [name for name, level in arch.memory.items() if level.capacity_bytes]
-    return (caches or list(arch.memory))[-1]
-
-
-def level_holding(arch: Arch, size_bytes: float) -> str:
-    """The nearest level with room for so much."""
-    for name, level in arch.memory.items():
-        if level.capacity_bytes * level.usable_share >= size_bytes:
-            return name
-    return list(arch.memory)[-1]
 
 
 class Instructions:
@@ -145,43 +127,3 @@ class Instructions:
                 wait=[into.full, ring.free],
                 signal=[into.free, ring.full],
             )
-
-
-@dataclass(frozen=True)
-class Call:
-    """An atom's call on cached panels. Equal calls share one program, which the engine then times once."""
-
-    arch: Arch = field(compare=False)
-    arch_json: str
-    atom: Atom
-    depth: int
-    """Steps of k; 0 for a store alone."""
-    levels: tuple[str, str, str]
-    """The caches that hold A, B and C."""
-    loads_c: bool
-    stores: bool = True
-
-
-@lru_cache(maxsize=64)
-def body_of(call: Call) -> Program:
-    atom, depth = call.atom, max(call.depth, 1)
-    sizes = {"m": atom.m, "n": atom.n, "k": depth}
-    problem = Problem.model_validate(sizes | {"dtype": atom.dtype, "out_dtype": atom.acc_dtype})
-    program = Program(problem, call.arch)
-    a = Place(program.tensor("a", "mk", atom.dtype, atom.packed_a(atom.m, depth)), call.levels[0])
-    b = Place(program.tensor("b", "kn", atom.dtype, atom.packed_b(depth, atom.n)), call.levels[1])
-    d = Place(program.tensors["d"], call.levels[2])
-    phase = program.phase(atom.name, WorkList([(0, 0, 0, 0, atom.m, atom.n, depth)]), cores=1)
-    instructions = Instructions(phase, atom)
-
-    def issue(tile: Tile) -> None:
-        if call.loads_c:
-            instructions.load_c(tile, (0, 0, 0), d)
-        if call.depth:
-            instructions.multiply(tile, (0, 0, 0), depth, a, b, from_zero=not call.loads_c)
-        if call.stores:
-            instructions.store(tile, (0, 0, 0), d)
-
-    phase.each_tile(issue)
-    program.check_capacity()
-    return program

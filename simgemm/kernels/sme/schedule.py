@@ -4,18 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from simgemm.integers import ceil_div
-from simgemm.kernels.common.sme_atoms import Atom
-from simgemm.kernels.common.sme_blocking import WRITES_IN_FLIGHT, Block
-from simgemm.kernels.common.sme_instructions import (
-    Call,
-    Corner,
-    Instructions,
-    Place,
-    body_of,
-    last_cache,
-    level_holding,
-)
-from simgemm.kernels.common.sme_passes import walk
+from simgemm.kernels.common.loops import walk
+from simgemm.kernels.sme.atoms import Atom
+from simgemm.kernels.sme.blocking import WRITES_IN_FLIGHT, Block
+from simgemm.kernels.sme.caches import last_cache, level_holding
+from simgemm.kernels.sme.calls import Call, body_of
+from simgemm.kernels.sme.instructions import Corner, Instructions, Place
 from simgemm.program import Phase, Semaphore, Tensor, Tile
 from simgemm.program.index import Position
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from simgemm.arch import Arch
 from simgemm.integers import ceil_div, round_up
-from simgemm.kernels.common.sme_atoms import Atom
-from simgemm.kernels.common.sme_instructions import last_cache
 from simgemm.kernels.common.space import covering
+from simgemm.kernels.sme.atoms import Atom
+from simgemm.kernels.sme.caches import last_cache
 from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem
 

@@ -1,0 +1,1 @@
+"""The parts of the kernel `kupl-mma`, for Arm SME."""
