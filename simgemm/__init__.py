@@ -1,7 +1,7 @@
 """Simulate tiled matrix multiplication on accelerators: the bits, the time and the reason for it."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -33,21 +33,52 @@ _HOMES = {
     "sweep": "explore.sweeping",
     "triton_pruner": "explore.pruning",
     "tune": "explore.tuning",
+    "unpack": "layout",
     "unpack_fp4": "numerics.mx",
     "validate": "calibration.validation",
     "workload": "explore.workloads",
-    "unpack": "layout",
 }
 
-__all__ = sorted(_HOMES)
+# Type checkers and editors see the same names as plain imports, and so catch a misspelt one.
+if TYPE_CHECKING:
+    from simgemm import kupl as kupl
+    from simgemm.calibration.fitting import calibrate as calibrate
+    from simgemm.calibration.validation import validate as validate
+    from simgemm.errors import SimgemmError as SimgemmError
+    from simgemm.explore.comparing import compare as compare
+    from simgemm.explore.pruning import triton_pruner as triton_pruner
+    from simgemm.explore.sweeping import sweep as sweep
+    from simgemm.explore.tuning import tune as tune
+    from simgemm.explore.workloads import workload as workload
+    from simgemm.kernels.common.kernel import Kernel as Kernel
+    from simgemm.layout import Layout as Layout
+    from simgemm.layout import pack as pack
+    from simgemm.layout import unpack as unpack
+    from simgemm.matrix_files import load_matrix as load_matrix
+    from simgemm.matrix_files import save_matrix as save_matrix
+    from simgemm.numerics.mx import dequantize_mx as dequantize_mx
+    from simgemm.numerics.mx import pack_fp4 as pack_fp4
+    from simgemm.numerics.mx import quantize_mx as quantize_mx
+    from simgemm.numerics.mx import unpack_fp4 as unpack_fp4
+    from simgemm.problem import Size as Size
+    from simgemm.problem import Values as Values
+    from simgemm.product import matmul as matmul
+    from simgemm.program import Program as Program
+    from simgemm.program import Semaphore as Semaphore
+    from simgemm.program import Tile as Tile
+    from simgemm.program import TileGrid as TileGrid
+    from simgemm.result import Result as Result
+    from simgemm.simulation import estimate as estimate
+    from simgemm.simulation import simulate as simulate
+    from simgemm.views.plots import plot as plot
+else:
+    __all__ = sorted(_HOMES)
 
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'simgemm' has no attribute {name!r}")
+        module = importlib.import_module(f"simgemm.{_HOMES[name]}")
+        return module if _HOMES[name] == name else getattr(module, name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'simgemm' has no attribute {name!r}")
-    module = importlib.import_module(f"simgemm.{_HOMES[name]}")
-    return module if _HOMES[name] == name else getattr(module, name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return __all__

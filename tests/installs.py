@@ -19,11 +19,12 @@ from pathlib import Path
 from manual import ROOT, blocks
 
 SHIPPED = {"simgemm": ".", **{name: f"data/{name}" for name in ("archs", "scenarios", "measurements")}}
-# What the README's examples leave unused: the page's files, the measurements, loky and scipy.
+# What the README's examples leave unused: the page's files, loky, the measurements and scipy.
 MORE_COMMANDS = [
     "simgemm run catlass-basic --html report.html",
-    "simgemm validate --arch mtt-s4000 --jobs 2 -o measured.csv",
-    "simgemm calibrate measured.csv --free launch_us --jobs 1 -o fitted.toml",
+    "simgemm sweep --arch ascend-910b1 --m 16:6400:16 --n 4096 --k 4096 --jobs 2 -o grid.csv",
+    "simgemm validate --arch ascend-910b3 -o measured.csv",
+    "simgemm calibrate measured.csv --free launch_us=0:9 -o fitted.toml",
 ]
 NOBODY = 65534
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -105,7 +106,9 @@ def main():
             pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
             for source in arguments.sources:
                 run(*pip, "uninstall", "--yes", "simgemm", cwd=folder)
-                run(*pip, "install", sources[source], *(lower_bounds() if age == "oldest" else []), cwd=folder)
+                run(
+                    *pip, "install", sources[source], *(lower_bounds() if age == "oldest" else []), cwd=folder
+                )
                 check_files(environment)
                 run("chmod", "-R", "a-w", environment)
                 run_examples(environment, folder / f"home-{age}-{source}")
