@@ -111,13 +111,16 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     requests = runs.cut(pipe.max_run_bytes)
     outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else 0
     misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
+    # Each core of a multicast asks for its own part, and receives all of it.
+    asked_share = 1 / op.multicast
     streaming = max(
-        moved / _copy_rate(op, pipe, arch), requests.lines(pipe.line_bytes) * pipe.cycles_per_line
+        moved / _copy_rate(op, pipe, arch),
+        asked_share * requests.lines(pipe.line_bytes) * pipe.cycles_per_line,
     )
     cycles = (
         pipe.overhead_cycles
         + streaming * (1 + misaligned * pipe.misaligned_slowdown)
-        + requests.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
+        + asked_share * requests.count * (pipe.cycles_per_run + misaligned * pipe.misaligned_cycles_per_run)
         + outside_bytes / pipe.line_bytes * pipe.outside_cycles_per_line
     )
     levels = list(arch.memory.values())
