@@ -59,7 +59,8 @@ class _Reads:
 def analyse(phase: Phase) -> Traffic:
     arch = phase.program.arch
     ops = (op for shape in phase.census for op in phase.script(shape).ops)
-    streams = list(dict.fromkeys(filter(None, map(stream_of, ops))))
+    multicast = {stream: op.multicast for op in ops if (stream := stream_of(op))}
+    streams = list(multicast)
     waves = min(phase.waves, max(8, MAX_ANALYSED_ITEMS // phase.lanes))
     schedule = phase.schedule(np.arange(waves))
     wave, lane = np.nonzero(schedule.real)
@@ -76,6 +77,16 @@ def analyse(phase: Phase) -> Traffic:
         loaded = sum(size for size, (_, stored) in zip(sizes, streams, strict=True) if not stored)
         return np.asarray(np.bincount(wave, loaded, waves) / phase.cores / (level.drift_bytes or np.inf))
 
+    def backlog_in_each_wave(level: Level) -> Array:
+        """A core's bytes beyond those that the level could deliver while the core multiplies."""
+        loaded = sum(
+            size / multicast[stream] for size, stream in zip(sizes, streams, strict=True) if not stream[1]
+        )
+        dtype = phase.program.problem.dtype
+        cycles = 1.0 * items.m * items.n * items.k / arch.pipes[arch.matrix_pipe(dtype)].macs_per_cycle[dtype]
+        delivered = cycles * level.rate_bytes_per_cycle(arch.clock_mhz) / phase.cores
+        return np.asarray(np.bincount(wave, np.maximum(loaded - delivered, 0), waves) / phase.cores)
+
     table = np.ones((waves, len(streams) + 1, len(arch.memory) + 2))
     table[:, :, -2] = 0
     waits = np.ones((waves, len(streams)))
@@ -90,7 +101,11 @@ def analyse(phase: Phase) -> Traffic:
             crowd = sharers * np.exp(drift / 2 - np.cumsum(drift))[:, None]
             table[:, :-1, -1] += np.maximum(crowd / level.same_address_cores - 1, 0)
         table[:, :-1, -2] += waits * level.latency_cycles
-        in_step = _in_step(phase, level, drift_in_each_wave(level)) if level.drift_bytes else np.ones(waves)
+        in_step = (
+            _in_step(phase, level, backlog_in_each_wave(level) / level.drift_bytes)
+            if level.drift_bytes
+            else np.ones(waves)
+        )
         if level.merge_cores > 1:
             merged = level.merge_share * _repeated(reads_by(lane // level.merge_cores), waves)
             if level.drift_bytes:
