@@ -23,6 +23,7 @@ _LABELS = {
     "free_slot": "waiting for a free slot",
     "store": "waiting for the store",
     "latency": "memory latency",
+    "last_result": "waiting for the last mma's result",
     "issuing": "issuing and synchronising",
     "launch": "the launch",
 }
@@ -39,7 +40,7 @@ class Breakdown:
     periods_us: dict[str, float]
     """launch, fill (up to the first mma), steady, and drain (after the last)."""
     causes_us: dict[str, float]
-    """Largest first. `matrix` is the useful work at the chip's peak rate; all the others are losses."""
+    """Largest first. `matrix` is the useful work at the granted cores' peak rate; the others are losses."""
     labels: dict[str, str]
     """Each cause in words."""
     limiter: str
@@ -122,7 +123,7 @@ def _even_shares(trace: Trace) -> list[float]:
     """A matrix unit's time if all had equal work: useful, with padding, with overheads, at the real clock."""
     program, arch = trace.program, trace.program.arch
     pipe = arch.pipes[arch.matrix_pipe(program.problem.dtype)]
-    units = ceil_div(arch.cores, pipe.shared_by_cores)
+    units = ceil_div(program.granted_cores, pipe.shared_by_cores)
     peak_macs_per_cycle = pipe.macs_per_cycle[program.problem.dtype] * units
     ops = [
         (op, tiles * prod(op.loop_counts))

@@ -1,4 +1,4 @@
-"""When each pipe was busy."""
+"""How busy each pipe was."""
 
 from dataclasses import dataclass
 
@@ -11,44 +11,47 @@ from simgemm.trace import Trace
 @dataclass(frozen=True)
 class PipeUse:
     busy: float
-    """The mean over used cores of the pipe's busy time over that core's running time."""
+    """The mean over used cores of the pipe's busy time over that core's running time.
 
-
-def busy_intervals(trace: Trace, rows: Array) -> tuple[Array, Array, Array]:
-    """Ops of one pipe of one core in their order there, with starts and ends trimmed not to overlap."""
-    rows = rows[np.argsort(trace.start[rows], kind="stable")]
-    ends = np.maximum.accumulate(trace.busy_until[rows])
-    return rows, np.maximum(trace.start[rows], np.concatenate(([0], ends[:-1]))), ends
+    Cores that share a pipe count as one for it, which runs until the last of them ends.
+    """
 
 
 def pipe_uses(trace: Trace) -> dict[str, PipeUse]:
-    names = trace.pipe_names
-    phase, core = trace.tiles.phase[trace.tile].astype(np.int64), trace.core.astype(np.int64)
-    lane = (phase * trace.program.arch.cores + core) * len(names) + trace.pipe
-    order = np.lexsort((trace.start, lane))
-    starts, ends = trace.start[order], trace.busy_until[order]
-    busy: dict[tuple[int, int], Array] = {}
-    weights: dict[tuple[int, int], float] = {}
-    finishes: dict[tuple[int, int], float] = {}
-    bounds = [0, *(np.flatnonzero(np.diff(lane[order])) + 1).tolist(), len(order)]
-    for first, last in zip(bounds, bounds[1:], strict=False):
-        row = order[first]
-        until = np.maximum.accumulate(ends[first:last])
-        cycles = (until - np.maximum(starts[first:last], np.concatenate(([0], until[:-1])))).sum()
-        key = (int(phase[row]), int(core[row]))
-        busy.setdefault(key, np.zeros(len(names)))[trace.pipe[row]] = cycles
-        weights[key] = trace.tiles.core_weight[trace.tile[row]]
-        finishes[key] = max(finishes.get(key, 0.0), float(trace.end[order[first:last]].max()))
+    """A folded run chooses other cores in each phase, so phases are averaged apart and joined by length."""
+    arch, busy_until = trace.program.arch, trace.busy_until
+    shares, lengths = np.zeros((2, len(trace.program.phases), len(arch.pipes)))
+    phase_of_op, begin = trace.tiles.phase[trace.tile], trace.launch_cycles
+    for phase in range(len(shares)):
+        rows = np.flatnonzero(phase_of_op == phase)
+        cores, pipes = trace.core[rows].astype(np.int64), trace.pipe[rows]
+        core_running, core_weights = np.zeros((2, arch.cores))
+        np.maximum.at(core_running, cores, trace.end[rows] - begin)
+        core_weights[cores] = trace.tiles.core_weight[trace.tile[rows]]
+        for number, pipe in enumerate(arch.pipes.values()):
+            first_cores = np.arange(0, arch.cores, pipe.shared_by_cores)
+            running = np.maximum.reduceat(core_running, first_cores)
+            weights = np.add.reduceat(core_weights, first_cores)
+            weights = np.maximum(weights / pipe.shared_by_cores, np.minimum(weights, 1))
+            own = rows[pipes == number]
+            by_core = _busy_cycles(trace.core[own], trace.start[own], busy_until[own], arch.cores)
+            # Folding stretches each core by itself, so the turns of those that share a pipe are added up.
+            busy = np.minimum(np.add.reduceat(by_core, first_cores), running)
+            used = running > 0
+            shares[phase, number] = np.average(busy[used] / running[used], weights=weights[used])
+            lengths[phase, number] = running @ weights
+        begin += core_running.max()
+    means = np.average(shares, 0, lengths).tolist()
+    return {name: PipeUse(share) for name, share in zip(arch.pipes, means, strict=True)}
 
-    # A folded run chooses other cores in each phase, so phases are averaged apart and joined by their length.
-    shares, lengths, begin = [], [], trace.launch_cycles
-    for number in range(len(trace.program.phases)):
-        keys = [key for key in busy if key[0] == number]
-        running = np.array([finishes[key] - begin for key in keys])
-        counts = np.array([weights[key] for key in keys])
-        shares.append(np.average(np.array([busy[key] for key in keys]) / running[:, None], 0, counts))
-        lengths.append(running @ counts)
-        begin += running.max()
-    return {
-        name: PipeUse(float(share)) for name, share in zip(names, np.average(shares, 0, lengths), strict=True)
-    }
+
+def _busy_cycles(cores: Array, starts: Array, ends: Array, count: int) -> Array:
+    """For each of `count` cores, the time that its ops cover. Overlaps count once."""
+    order = np.lexsort((starts, cores))
+    bounds = np.searchsorted(cores[order], np.arange(count + 1))
+    busy = np.zeros(count)
+    for core in np.flatnonzero(np.diff(bounds)):
+        own = order[bounds[core] : bounds[core + 1]]
+        until = np.maximum.accumulate(ends[own])
+        busy[core] = (until - np.maximum(starts[own], np.concatenate(([0], until[:-1])))).sum()
+    return busy

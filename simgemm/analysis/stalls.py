@@ -14,8 +14,8 @@ from simgemm.analysis.critical_path import CriticalPath
 from simgemm.numerics.formats import Array
 from simgemm.trace import FIRST_SEMAPHORE, TRAILED, Trace
 
-_GENERAL = ("matrix", "free_slot", "store", "latency", "issuing", "launch")
-_MATRIX, _FREE_SLOT, _STORE, _LATENCY, _ISSUING, _LAUNCH = range(len(_GENERAL))
+_GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch")
+_FREE_SLOT, _STORE, _LATENCY, _LAST_RESULT, _ISSUING, _LAUNCH = range(1, len(_GENERAL))
 
 
 class Stalls(NamedTuple):
@@ -56,9 +56,8 @@ def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
     cause[:, 0], cause[:, 1] = _LAUNCH, _ISSUING
     cause[:, 2] = np.where(is_store, _STORE, worker)
     cause[:, 3] = np.where(is_store, _STORE, np.where(is_load, _LATENCY, own_pipe))
-    # An mma's latency shows when the next waits for its result, rather than following it into the pipe.
-    cause[is_mma, 2:] = _ISSUING
-    cause[is_mma & np.roll(~is_mma, -1), 3] = _MATRIX
+    # An mma's latency shows when an op waits for its result, rather than following it into the pipe.
+    cause[is_mma, 2:] = _ISSUING, _LAST_RESULT
     multiplying = trace.tiles.phase[trace.tile[of_kind(trace, "mma")[trace.template]]]
     aside = np.bincount(multiplying, minlength=len(program.phases))[phase] == 0
     cause[aside, 1:] = first_pipe + len(arch.pipes) + phase[aside, None]

@@ -156,6 +156,7 @@ class KuplMma(Kernel[Params]):
 
     def build(self, program: Program) -> None:
         problem, params, atom = self.problem, self.params, self.atom
+        program.granted_cores = params.threads
         team = Team(program, params.threads, self.cost("fork_cycles"))
         a, b = self._packed(team, "a"), self._packed(team, "b")
         is_plain = problem.alpha == 1 and not problem.has_bias and problem.split_k == 1

@@ -2,7 +2,8 @@
 
 from simgemm.program.index import Index
 from simgemm.program.ops import Op, Ring, Semaphore, Slot, Tensor
-from simgemm.program.program import Phase, Program
+from simgemm.program.phase import Phase
+from simgemm.program.program import Program
 from simgemm.program.tile import Agent, Tile
 from simgemm.program.work import Items, TileGrid, Work, WorkList
 

@@ -1,23 +1,20 @@
-"""A whole program: its tensors, and its phases of blocks with their rings."""
+"""A whole program: its tensors and its phases."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from math import prod
-
-import numpy as np
 
 from simgemm.arch import Arch
-from simgemm.errors import SimgemmError, unknown
+from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
 from simgemm.layout import Layout, matrix_layout
-from simgemm.numerics.formats import FORMATS, Array, format_named
+from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem
-from simgemm.program.ops import AXES, Ring, Script, Semaphore, Tensor
-from simgemm.program.tile import Shape, Tile, Watcher
-from simgemm.program.work import Items, Work
+from simgemm.program.ops import AXES, Tensor
+from simgemm.program.phase import Phase
+from simgemm.program.tile import Watcher
+from simgemm.program.work import Work
 
 MAX_WORK_ITEMS = 1 << 44
+OPERAND_NAMES = ("a", "b", "c", "bias", "scale_a", "scale_b")
 
 
 class Program:
@@ -25,6 +22,8 @@ class Program:
 
     def __init__(self, problem: Problem, arch: Arch) -> None:
         self.problem, self.arch = problem, arch
+        self.granted_cores = arch.cores
+        """The cores that the case may use. Leaving the others idle is not counted as a loss."""
         self.phases: list[Phase] = []
         self.watch: Watcher | None = None
         self.tensors: dict[str, Tensor] = {}
@@ -72,7 +71,7 @@ class Program:
         dynamic: bool = False,
         looks_ahead: bool = False,
         launches: bool = False,
-    ) -> "Phase":
+    ) -> Phase:
         """Add a phase, which starts when the one before has ended on every core.
 
         Block b runs items b, b + blocks, ...; by default there is one block for each place, and a core
@@ -112,129 +111,3 @@ class Program:
         for phase in self.phases:
             for buffer in phase.buffer_bytes():
                 phase.check_capacity(buffer)
-
-
-class Phase:
-    """Blocks that each keep their rings and semaphores while they work through their tiles."""
-
-    def __init__(
-        self,
-        program: Program,
-        name: str,
-        work: Work,
-        cores: int,
-        blocks: int,
-        resident: int,
-        dynamic: bool,
-        looks_ahead: bool,
-        launches: bool,
-    ) -> None:
-        self.program, self.name, self.work, self.cores, self.blocks = program, name, work, cores, blocks
-        self.resident, self.dynamic, self.looks_ahead, self.launches = (
-            resident,
-            dynamic,
-            looks_ahead,
-            launches,
-        )
-        self.lanes = min(cores * resident, blocks)
-        self.tiles_per_block = ceil_div(work.count, blocks)
-        self.waves = ceil_div(blocks, self.lanes) * self.tiles_per_block
-        self.rings: list[Ring] = []
-        self._issue: Callable[[Tile], None] | None = None
-        self._scripts: dict[tuple[Shape, bool, Shape | None], Script] = {}
-
-    def ring(
-        self,
-        name: str,
-        holds: str,
-        buffer: str,
-        shape: tuple[int, int],
-        slots: int = 1,
-        *,
-        dtype: str | None = None,
-        layout: str = "row",
-        reuses: Sequence[Ring] = (),
-    ) -> Ring:
-        """Reserve slots of rows x columns elements of the tensor `holds`, in its type unless told."""
-        if holds not in self.program.tensors:
-            raise unknown("tensor", holds, self.program.tensors, f"for the ring {name!r}")
-        if min(slots, *shape) < 1:
-            raise SimgemmError(f"The ring {name!r} has {slots} slots of {shape}; each must be at least 1.")
-        tensor = self.program.tensors[holds]
-        full, free = Semaphore(f"{name} full", 0, "data"), Semaphore(f"{name} free", slots, "slot")
-        held = format_named(dtype, f"for the ring {name!r}") if dtype else tensor.format
-        self.rings.append(Ring(name, tensor, buffer, slots, shape, held, full, free, layout, tuple(reuses)))
-        if self.program.watch:
-            self.program.watch(self.rings[-1])
-        return self.rings[-1]
-
-    def each_tile(self, issue: Callable[[Tile], None]) -> None:
-        """Give the function that issues one tile's ops. It is called once for each shape of tile."""
-        if not callable(issue):
-            raise SimgemmError(f"each_tile needs a function that takes a tile, not {issue!r}.")
-        self._issue = issue
-
-    @property
-    def has_issuer(self) -> bool:
-        return self._issue is not None
-
-    def script(self, shape: Shape, first: bool = True, next_shape: Shape | None = None) -> Script:
-        key = (shape, first, next_shape) if self.looks_ahead else (shape, True, None)
-        if key not in self._scripts:
-            if self._issue is None:
-                raise SimgemmError(f"The phase {self.name!r} issues nothing: call its each_tile.")
-            tile = Tile(*key, self.program.watch)
-            self._issue(tile)
-            self._scripts[key] = tile.script()
-            if not self._scripts[key].ops:
-                raise SimgemmError(f"The phase {self.name!r} issues no op for a tile of {tuple(shape[:3])}.")
-        return self._scripts[key]
-
-    def scripts_of_block(self, shapes: Sequence[Shape]) -> list[Script]:
-        """The scripts of a block that runs tiles of these shapes."""
-        following: list[Shape | None] = [*shapes[1:], None]
-        return [self.script(shape, at == 0, following[at]) for at, shape in enumerate(shapes)]
-
-    def schedule(self, waves: Array) -> Items:
-        """The items that each lane runs in these waves, if all keep step: arrays of waves x lanes.
-
-        A lane is one place for a block, and lane l is on core l mod cores.
-        """
-        rounds, step = np.divmod(waves[:, None], self.tiles_per_block)
-        block = rounds * self.lanes + np.arange(self.lanes)
-        position = step * self.blocks + block
-        exists = (block < self.blocks) & (position < self.work.count)
-        items = self.work.locate(np.where(exists, position, 0).ravel())
-        items = Items(*(column.reshape(position.shape) for column in items))
-        return items._replace(m=np.where(exists & items.real, items.m, 0))
-
-    @cached_property
-    def census(self) -> Counter[Shape]:
-        return self.work.census()
-
-    @cached_property
-    def op_count(self) -> int:
-        return sum(
-            tiles * sum(prod(op.loop_counts) for op in self.script(shape).ops)
-            for shape, tiles in self.census.items()
-        )
-
-    def buffer_bytes(self) -> Counter[str]:
-        used: Counter[str] = Counter()
-        for ring in self.rings:
-            reused = sum(other.slots * other.slot_bytes for other in ring.reuses)
-            used[ring.buffer] += max(0, ring.slots * ring.slot_bytes - reused)
-        return used
-
-    def check_capacity(self, buffer: str) -> None:
-        arch, needed = self.program.arch, self.buffer_bytes()[buffer] * self.resident
-        if needed > (capacity := arch.capacity_bytes(buffer)):
-            rings = ", ".join(
-                f"{ring.slots} x {ring.slot_bytes} for {ring.name}"
-                for ring in self.rings
-                if ring.buffer == buffer
-            )
-            raise SimgemmError(
-                f"The tile does not fit {buffer}: it needs {needed} bytes ({rings}), and "
-                f"{arch.name} has {capacity}. Use a smaller tile or fewer stages."
-            )

@@ -56,6 +56,27 @@ def test_three_tiles_on_two_cores_leave_one_idle_for_half_a_tile():
     assert (causes["matrix"], causes["idle_cores"]) == (768, 256)
 
 
+def test_cores_that_the_case_withholds_are_not_blamed():
+    # 512 steps of 8 outer products, each of one cycle at 1,550 MHz.
+    causes = breakdown(scenario="kupl-f64").causes_us
+    assert "idle_cores" not in causes
+    assert causes["matrix"] == pytest.approx(4096 / 1550)
+
+
+def test_one_za_tile_waits_three_cycles_in_four_for_its_own_result():
+    found = breakdown(scenario="kupl-f64", za_tiles=1)
+    assert found.limiter == "last_result"
+    assert found.causes_us["last_result"] == pytest.approx(3 * found.causes_us["matrix"], rel=0.01)
+
+
+@pytest.mark.parametrize("run", [simgemm.simulate, simgemm.estimate])
+def test_a_shared_pipe_is_as_busy_as_its_cores_keep_it_together(run):
+    # Two cores give the one unit 64 steps of 128 cycles each.
+    shared = {"cores": 2, "matrix.shared_by_cores": 2}
+    result = run(**FOUR_STEPS | {"m": 64, "k": 2048}, stages=4, set=shared)
+    assert result.pipes["matrix"].busy == pytest.approx(2 * 64 * 128 / result.cycles, rel=0.01)
+
+
 def test_a_half_empty_tile_pads_as_long_as_it_works():
     causes = breakdown(arch="h100-sxm", kernel="triton-tma", m=64, n=128, k=512, tile="128x128x64").causes_us
     assert causes["padding"] == pytest.approx(causes["matrix"])
