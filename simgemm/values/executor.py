@@ -13,7 +13,6 @@ from simgemm.numerics.units import unit_named
 from simgemm.program import Items, Op, Phase, Program, Tensor
 from simgemm.program.index import evaluate
 from simgemm.program.ops import Script
-from simgemm.program.tile import Shape
 from simgemm.values.block import BlockValues
 from simgemm.values.ordering import BlockWalk, Issued, Race, RaceKey
 from simgemm.values.storage import GlobalMemory
@@ -84,7 +83,8 @@ def find_races(program: Program) -> list[Race]:
     """The races in the first tiles of each phase's first and last block, found without any data."""
     races: dict[RaceKey, Race] = {}
     for phase in program.phases:
-        for _, _, scripts in _blocks(phase, sorted({0, phase.blocks - 1}), _TILES_SEARCHED_FOR_RACES):
+        for block in sorted({0, phase.blocks - 1}):
+            _, scripts = phase.first_tiles(block, _TILES_SEARCHED_FOR_RACES)
             races = BlockWalk(phase, scripts, lambda issued: None).run() | races
     return list(races.values())
 
@@ -113,18 +113,9 @@ def _run_phase(phase: Phase, memory: GlobalMemory) -> dict[RaceKey, Race]:
 
     worth_threads = phase.program.problem.flops / 2 >= _THREADED_MACS_PER_OP * phase.op_count
     threads = min(thread_count(), phase.blocks) if worth_threads else 1
-    run_jobs(
-        f"Values ({phase.name})", phase.op_count, _blocks(phase, range(phase.blocks)), run_block, threads
-    )
+    blocks = ((number, *phase.first_tiles(number)) for number in range(phase.blocks))
+    run_jobs(f"Values ({phase.name})", phase.op_count, blocks, run_block, threads)
     races: dict[RaceKey, Race] = {}
     for _, of_block in sorted(found, key=lambda each: each[0]):
         races = of_block | races
     return races
-
-
-def _blocks(phase: Phase, numbers: Iterable[int], most_tiles: int | None = None) -> Iterator[_Block]:
-    for number in numbers:
-        items = phase.work.locate(np.array(range(number, phase.work.count, phase.blocks)[:most_tiles]))
-        items = items.take(np.flatnonzero(items.real))
-        shapes = map(Shape, items.m.tolist(), items.n.tolist(), items.k.tolist(), items.variant.tolist())
-        yield number, items, phase.scripts_of_block(list(shapes))

@@ -6,7 +6,7 @@ from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import round_to
 from simgemm.program import Program, Tensor
-from simgemm.values.operands import OPERAND_NAMES
+from simgemm.program.program import OPERAND_NAMES
 
 _ELEMENTS_AT_ONCE = 1 << 18
 

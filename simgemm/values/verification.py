@@ -7,7 +7,7 @@ loses on the same data in plain order. It never exceeds the worst-case bound.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import hypot, sqrt
 
 import numpy as np
@@ -41,9 +41,14 @@ class Verification:
     rms_error: float
     largest_ulps: float
     mean_ulps: float
+    not_finite: int = field(default=0, kw_only=True)
+    """Elements that the errors leave out."""
 
     def __str__(self) -> str:
         verdict = "passed" if self.passed else f"FAILED on {self.outside:,} of {self.elements:,} elements"
+        if self.not_finite == self.elements:
+            return f"{verdict}: every element is NaN or infinite"
+        verdict += f" ({self.not_finite:,} NaN or infinite)" if self.not_finite else ""
         return (
             f"{verdict}: against float64, largest error {self.largest_error:.3g}, RMS {self.rms_error:.3g}, "
             f"mean {self.mean_ulps:.3g} ulps"
@@ -69,7 +74,9 @@ def verify_output(program: Program, inputs: Mapping[str, Array], output: Array) 
             total_ulps += ulps.sum()
             advance(found.size)
     figures = (largest_error, error_norm / sqrt(finite or 1), largest_ulps, total_ulps / (finite or 1))
-    return Verification(not outside, output.size, outside, *np.nan_to_num(figures).tolist())
+    return Verification(
+        not outside, output.size, outside, *np.nan_to_num(figures).tolist(), not_finite=output.size - finite
+    )
 
 
 class _Reference:

@@ -109,3 +109,11 @@ def test_differences_are_counted_in_elements_bits_and_ulps():
     assert count_differences(one, one) == Differences(6, 0, 0, 0)
     assert count_differences(np.int32([-1]), np.int32([1])) == Differences(1, 1, 31, 2)
     assert count_differences(one, other.astype(np.float32)) is None
+
+
+def test_the_verdict_counts_the_elements_that_its_errors_leave_out():
+    a, b = np.ones((2, 32, 32), np.float16)
+    a[0, 0] = np.nan
+    assert "(32 NaN or infinite)" in str(simgemm.simulate(arch="toy", a=a, b=b, verify=True).verification)
+    a[:] = np.nan
+    assert "every element is NaN" in str(simgemm.simulate(arch="toy", a=a, b=b, verify=True).verification)

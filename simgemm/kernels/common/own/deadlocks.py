@@ -4,12 +4,9 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import numpy as np
-
 from simgemm.kernels.common.own.watcher import Watcher
 from simgemm.program import Op, Phase, Semaphore
 from simgemm.program.ops import Instruction, Loop, Script, Signal, Wait
-from simgemm.program.tile import Shape
 
 _TILES = 4
 _INSTRUCTIONS = 1000
@@ -19,10 +16,7 @@ def check_waits(phase: Phase, watcher: Watcher) -> None:
     # A tile that looks ahead issues something else when it is taken for its block's last.
     if phase.looks_ahead:
         return
-    items = phase.work.locate(np.array(range(0, phase.work.count, phase.blocks)[:_TILES]))
-    items = items.take(np.flatnonzero(items.real))
-    shapes = map(Shape, items.m.tolist(), items.n.tolist(), items.k.tolist(), items.variant.tolist())
-    scripts = phase.scripts_of_block(list(shapes))
+    _, scripts = phase.first_tiles(0, _TILES)
     _check_counts(scripts, watcher)
     _check_agents(scripts, watcher)
 

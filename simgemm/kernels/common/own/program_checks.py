@@ -10,8 +10,7 @@ from simgemm.problem import Problem
 from simgemm.program import Op, Phase, Program, Slot
 from simgemm.program.index import extremes
 from simgemm.program.ops import VECTOR_READS, Drain, Script
-
-_INPUTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
+from simgemm.program.program import OPERAND_NAMES
 
 
 def check_program(program: Program, watcher: Watcher) -> None:
@@ -130,7 +129,7 @@ def _check_whole_product(program: Program) -> None:
                     loaded.add(op.tensor.name)
     if not stored:
         raise SimgemmError("No op of this phase stores the output d. End each tile with a store.")
-    for name in _INPUTS:
+    for name in OPERAND_NAMES:
         if name in program.tensors and name not in loaded:
             raise SimgemmError(f"The case has the input {name}, but no op loads it.")
     for done, needed, what in (
