@@ -11,6 +11,7 @@ from typing import Any
 from simgemm import files
 from simgemm.errors import SimgemmError, unknown
 from simgemm.kernels.common.kernel import Kernel
+from simgemm.kernels.common.own.faults import blaming as blaming
 from simgemm.kernels.common.own.faults import fault_in as fault_in
 from simgemm.kernels.common.own.guard import guarded as guarded
 

@@ -56,3 +56,14 @@ def fault_in(path: Path, error: BaseException) -> KernelFault:
         lines, text = [error.lineno], error.msg
     message = text if isinstance(error, SimgemmError) else f"{type(error).__name__}: {text}"
     return Place(str(path), lines[-1]).fault(message) if lines else KernelFault(f"{path}: {message}")
+
+
+@contextmanager
+def blaming(path: Path | None) -> Iterator[None]:
+    """Trace any exception inside to the kernel's file. A kernel without one keeps its traceback."""
+    try:
+        yield
+    except Exception as error:
+        if path is None:
+            raise
+        raise fault_in(path, error) from None

@@ -2,14 +2,13 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
 from simgemm.kernels.common.kernel import Kernel
-from simgemm.kernels.common.own.faults import fault_in
+from simgemm.kernels.common.own.faults import blaming
 from simgemm.kernels.common.own.program_checks import check_program
 from simgemm.kernels.common.own.watcher import Watcher
 from simgemm.problem import Problem, Values
@@ -23,16 +22,6 @@ def guarded(family: type[Kernel[Any]]) -> type[Kernel[Any]]:
         return family
     _check_class(family)
 
-    @contextmanager
-    def blaming() -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            # A kernel written in Python keeps its traceback.
-            if family.file is None:
-                raise
-            raise fault_in(family.file, error) from None
-
     class Guarded(family):  # type: ignore[valid-type, misc]
         __doc__ = family.__doc__
         is_guarded = True
@@ -41,7 +30,7 @@ def guarded(family: type[Kernel[Any]]) -> type[Kernel[Any]]:
         def search_space(
             cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
         ) -> Iterator[dict[str, Any]]:
-            with blaming():
+            with blaming(family.file):
                 yield from map(dict, super().search_space(problem, arch, given))
 
         def build(self, program: Program) -> None:
@@ -50,11 +39,11 @@ def guarded(family: type[Kernel[Any]]) -> type[Kernel[Any]]:
             check_program(program, watcher)
 
         def details(self) -> dict[str, Any]:
-            with blaming():
+            with blaming(family.file):
                 return dict(super().details())
 
         def source(self) -> str:
-            with blaming():
+            with blaming(family.file):
                 return str(super().source())
 
     return Guarded
