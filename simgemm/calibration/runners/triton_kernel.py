@@ -79,7 +79,7 @@ def launch(values: Mapping[str, Any], a: Any, b: Any, d: Any, probe: Any = None,
 
 
 def compile_case(values: Mapping[str, Any], probed: bool = False) -> dict[str, Any] | str:
-    """Compile into Triton's cache on disk. Returns what the compiled kernel does, or why it cannot be built."""
+    """Compile into Triton's cache on disk. Returns what the kernel does, or why it cannot be built."""
     types = (values["dtype"], values["dtype_b"], values["out_dtype"])
     a, b, d = (torch.empty(256, 256, dtype=torch_type(name), device="cuda") for name in types)
     probe = torch.empty(6, dtype=torch.int64, device="cuda") if probed else None
