@@ -11,6 +11,7 @@ from simgemm.arch import Pipe
 from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 from simgemm.engine.links import Flow
+from simgemm.memory.prices import SharedFetch
 from simgemm.trace import FIRST_SEMAPHORE, PIPE_BUSY, TRAILED
 
 if TYPE_CHECKING:
@@ -100,13 +101,16 @@ class PipeRun:
         flight.latency, outstanding = step.latency_cycles, 0
         if step.level_cycles:
             traffic = self._traffic[flight.tile][step.stream]
-            flight.latency += step.hit_latency_cycles if flight.iteration % step.misses_every else traffic[-2]
+            if step.multicast_share < 1:
+                traffic = [min(share, step.multicast_share) for share in traffic[:-2]] + traffic[-2:]
+            if step.shared_fetch:
+                traffic = _with_shared_fetch(traffic, step.shared_fetch, flight.iteration)
+            flight.latency += traffic[-2]
             flight.release += step.hold_cycles * (traffic[-1] - 1)
             for level, cycles, far_cycles in step.level_cycles:
                 if share := traffic[level]:
                     outstanding += 1
-                    cycles *= share if share < step.multicast_share else step.multicast_share
-                    cycles += far_cycles * traffic[-3]
+                    cycles = cycles * share + far_cycles * traffic[-3]
                     if level > step.last_awaited_level:
                         # An empty transfer waits for the earlier write-backs, and this one's follows it.
                         self.flows[level].send(0, flight, now)
@@ -159,3 +163,11 @@ class PipeRun:
             end = self._last_end
         self._last_end = end
         self._env.schedule(flight, NORMAL, end - now if end > now else 0.0)
+
+
+def _with_shared_fetch(traffic: list[float], fetch: SharedFetch, iteration: int) -> list[float]:
+    """The traffic of a step that either fetches for the next ones too, or finds its bytes already fetched."""
+    near, far = traffic[: fetch.level + 1], traffic[fetch.level + 1 : -2]
+    if (fetch.first_step + iteration) % fetch.steps:
+        return near + [0.0] * len(far) + [fetch.hit_latency_cycles, traffic[-1]]
+    return near + [share * fetch.steps for share in far] + traffic[-2:]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.memory.prices import Price, price_of
+from simgemm.memory.prices import Price, SharedFetch, price_of
 from simgemm.memory.traffic import Stream, stream_of
 from simgemm.numerics.formats import Array
 from simgemm.program import Op, Phase, Program, Semaphore
@@ -39,11 +39,10 @@ class OpStep:
     leads: tuple[tuple[int, int], ...]
     """(semaphore, pieces) for the ops that trail this one."""
     level_cycles: tuple[tuple[int, float, float], ...]
-    """(level, its time with the level to itself, more if all of it is far) for each level that it may reach."""
+    """For each level that it may reach: its time there alone, and the extra if all of it is far."""
     stream: int
     multicast_share: float
-    misses_every: int
-    hit_latency_cycles: float
+    shared_fetch: SharedFetch | None
     last_awaited_level: int
     self_timed: bool
     """Whether its end is known as soon as it starts."""
@@ -114,7 +113,11 @@ class StepTable:
                 case Loop():
                     body = self._steps(instruction.bodies[agent], agent, totals)
                     if instruction.count >= _MIN_SKIPPABLE_COUNT and _is_balanced(instruction):
-                        misses = [step.misses_every for code, step in body if code == ISSUE]
+                        misses = [
+                            step.shared_fetch.steps
+                            for code, step in body
+                            if code == ISSUE and step.shared_fetch
+                        ]
                         known = self.periods.get(instruction, instruction.period)
                         self.periods[instruction] = lcm(known, *misses)
                     steps.append((LOOP, (instruction, body)))
@@ -163,8 +166,7 @@ class StepTable:
             tuple(level_cycles),
             stream,
             1 / op.multicast,
-            price.misses_every,
-            price.hit_latency_cycles,
+            price.shared_fetch,
             price.last_awaited_level,
             not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
         )

@@ -174,8 +174,8 @@ class _Schedule:
         self.b = phase.ring("B", "b", "smem", (params.tile_k, params.tile_n), params.stages)
         self.acc = phase.ring("acc", "d", "registers", shape, dtype=problem.acc_dtype)
         self.staging = phase.ring("D", "d", "smem", shape, reuses=[self.a, self.b])
-        self.groups = params.warps // _GROUP_WARPS
-        groups_across = ceil_div(self.groups, params.tile_m // _WGMMA_M)
+        groups = params.warps // _GROUP_WARPS
+        groups_across = ceil_div(groups, params.tile_m // _WGMMA_M)
         self.instruction = (
             _WGMMA_M,
             params.tile_n // groups_across,
@@ -185,7 +185,7 @@ class _Schedule:
         self.steps_per_line = ceil_div(_MAX_BOX_ROW_BYTES, int(params.tile_k * problem.element_bytes))
         self.step_cycles = self.cost("serial_step_cycles" if params.serial_mma else "step_cycles")
         if not params.serial_mma:
-            self.step_cycles += (self.groups - 1) * self.cost("extra_group_cycles")
+            self.step_cycles += (groups - 1) * self.cost("extra_group_cycles")
         phase.each_tile(self.issue)
 
     def issue(self, tile: Tile) -> None:
@@ -224,7 +224,6 @@ class _Schedule:
             k=(step * params.tile_k, params.tile_k),
             start="zero" if is_first else "keep",
             instruction=self.instruction,
-            issuers=self.groups,
         )
         warps.drain(self.matrix_pipe, 0 if params.serial_mma or params.stages == 1 else 1)
         if params.stages > 1:

@@ -3,11 +3,23 @@
 import sys
 from dataclasses import dataclass
 from math import ceil, gcd, prod
+from typing import NamedTuple
 
 from simgemm.arch import Arch, Pipe
 from simgemm.errors import SimgemmError, unknown
 from simgemm.integers import ceil_div
 from simgemm.program import Op, Tensor
+from simgemm.program.index import evaluate
+
+
+class SharedFetch(NamedTuple):
+    """A miss brings in the runs of several steps along k, so only the first of those steps can miss."""
+
+    steps: int
+    first_step: int
+    """The step of the op's first iteration."""
+    level: int
+    hit_latency_cycles: float
 
 
 @dataclass(slots=True)
@@ -22,9 +34,7 @@ class Price:
     queued_cycles: float | None = None
     """How much of its work may remain when its agent goes on; None for all."""
     padding_share: float = 0
-    misses_every: int = 1
-    """In a loop, only one iteration in so many can miss; the others take `hit_latency_cycles` in memory."""
-    hit_latency_cycles: float = 0
+    shared_fetch: SharedFetch | None = None
     last_awaited_level: int = sys.maxsize
     """Levels past this one do their part after the op has ended."""
 
@@ -99,7 +109,7 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     )
     price.padding_share = 1 - prod(op.inside) / macs
     if pipe.queue_instructions:
-        price.queued_cycles = pipe.queue_instructions * op.issuers * cycles / instructions
+        price.queued_cycles = pipe.queue_instructions * cycles / instructions
     return price
 
 
@@ -138,15 +148,22 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         for level in levels
     ]
     price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
-    if op.writes and runs.count and not op.served_by:
+    if op.writes and runs.count and not op.served_by and _runs_along_k(tensor):
         for depth, level in enumerate(levels):
-            if level.fetch_bytes > runs.length_bytes:
-                price.misses_every = level.fetch_bytes // runs.length_bytes
-                price.hit_latency_cycles = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
+            if (steps := level.fetch_bytes // ceil(op.size[2] * tensor.format.bytes)) > 1:
+                first_step = evaluate(op.origin[2], [0] * len(op.loop_counts)) // op.size[2]
+                hit_latency = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
+                price.shared_fetch = SharedFetch(steps, first_step, depth, hit_latency)
     if not op.writes and pipe.posts_writes:
         caches = [depth for depth, level in enumerate(levels) if level.capacity_bytes]
         price.last_awaited_level = caches[0] if caches else len(levels)
     return price
+
+
+def _runs_along_k(tensor: Tensor) -> bool:
+    return (
+        "k" in tensor.axes and tensor.groups == (1, 1) and tensor.layout.stride[tensor.axes.index("k")] == 1
+    )
 
 
 def _outside_bytes(op: Op, tensor: Tensor, inside: Runs, max_run_bytes: int | None) -> int:

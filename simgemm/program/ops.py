@@ -134,7 +134,6 @@ class Op:
     multicast: int = 1
     served_by: str | None = None
     instruction: tuple[int, int, int] | None = None
-    issuers: int = 1
     passes: float = 1
     body: "Program | None" = None
 

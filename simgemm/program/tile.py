@@ -160,13 +160,11 @@ class Agent:
         start: Literal["zero", "keep"] | Slot = "keep",
         scales: tuple[Slot, Slot] | None = None,
         instruction: tuple[int, int, int] | None = None,
-        issuers: int = 1,
         body: "Program | None" = None,
     ) -> None:
         """Add A B to the accumulator, starting from zero, from what it holds, or from a bias slot.
 
         `instruction` is the m x n x k of each instruction in the op; each reads its own operands.
-        `issuers` is how many warp groups, each with a queue of its own, the agent stands for.
         `body` is the op's instructions one by one, as a program that is simulated to time it.
         """
         if not isinstance(start, Slot) and start not in ("zero", "keep"):
@@ -174,7 +172,7 @@ class Agent:
         reads = (a, b, *(scales or ()), *((start,) if isinstance(start, Slot) else ()))
         op = self._issue("mma", pipe, "mma", (m, n, k), reads, acc, wait, signal)
         op.function = "bias" if isinstance(start, Slot) else "zero" if start == "zero" else ""
-        op.instruction, op.issuers, op.body = instruction, issuers, body
+        op.instruction, op.body = instruction, body
 
     def vector(
         self,
