@@ -25,7 +25,7 @@ MAX_TRACE_OPS = 2_000_000
 def simulate(
     scenario: str | Path | None = None, *, verify: bool = False, seed: int = 0, **values: Any
 ) -> Result:
-    """Run every op of a case, or fold it if it has more than `MAX_TRACE_OPS`.
+    """Run every op of a case, or fold it if it has more than 2,000,000.
 
     The keywords are the case's values, and the arrays `a`, `b`, `c`, `bias`, `scale_a` and `scale_b`.
     """

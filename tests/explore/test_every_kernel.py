@@ -1,6 +1,7 @@
 """What must hold for every kernel, on the first chip of each kind that runs it."""
 
 import random
+from math import ceil
 
 import pytest
 
@@ -53,9 +54,10 @@ def test_the_bound_is_below_the_estimate_and_the_causes_add_up_to_it(pair, count
         for parts in (found.causes_us, found.periods_us):
             assert sum(parts.values()) == pytest.approx(result.time_us), case.values
             assert min(parts.values()) > -1e-9, case.values
-        assert found.causes_us["matrix"] == pytest.approx(result.time_us * result.peak_share, 0.02), (
-            case.values
-        )
+        cores, sharing = case.arch.cores, case.arch.pipe(case.arch.matrix_pipe(pair["dtype"])).shared_by_cores
+        granted_share = ceil(case.values.get("threads", cores) / sharing) / ceil(cores / sharing)
+        at_peak_us = result.time_us * result.peak_share / granted_share
+        assert found.causes_us["matrix"] == pytest.approx(at_peak_us, 0.02), case.values
 
 
 @pytest.mark.full
