@@ -1,17 +1,33 @@
 """What an arch file may say. Each field's description is its entry in the manual."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
 
 from simgemm.errors import SimgemmError, unknown
+from simgemm.numerics.formats import format_named
 
 FORMAT_VERSION = 1
 MAX_CORES = 4096
 
 Role = Literal["load", "move", "matrix", "vector", "store"]
 Mark = Literal["documented", "derived", "measured", "fitted", "assumed"]
+
+
+def _type_name(name: str) -> str:
+    return format_named(name, "a key in an arch's pipe").name
+
+
+TypeKey = Annotated[str, AfterValidator(_type_name)]
 
 
 class Record(BaseModel):
@@ -76,8 +92,10 @@ class Pipe(Record):
     misaligned_slowdown: NonNegativeFloat = Field(0, description="The same, as a share of the run's time.")
     outside_cycles_per_line: NonNegativeFloat = Field(0, description="Time for a line past a matrix's edge.")
 
-    macs_per_cycle: dict[str, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
-    latency_cycles_of: dict[str, NonNegativeFloat] = Field({}, description="Latencies for given input types.")
+    macs_per_cycle: dict[TypeKey, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
+    latency_cycles_of: dict[TypeKey, NonNegativeFloat] = Field(
+        {}, description="Latencies for given input types."
+    )
     operand_bytes_per_cycle: PositiveFloat | None = Field(None, description="Rate of reading its operands.")
     operand_fill_bytes_per_cycle: PositiveFloat | None = Field(
         None, description="Rate at which writing the next operands takes that same bandwidth."

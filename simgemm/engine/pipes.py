@@ -104,7 +104,7 @@ class PipeRun:
             if step.multicast_share < 1:
                 traffic = [min(share, step.multicast_share) for share in traffic[:-2]] + traffic[-2:]
             if step.shared_fetch:
-                traffic = _with_shared_fetch(traffic, step.shared_fetch, flight.iteration)
+                traffic = _with_shared_fetch(traffic, step.shared_fetch, step.first_step + flight.iteration)
             flight.latency += traffic[-2]
             flight.release += step.hold_cycles * (traffic[-1] - 1)
             for level, cycles, far_cycles in step.level_cycles:
@@ -165,9 +165,9 @@ class PipeRun:
         self._env.schedule(flight, NORMAL, end - now if end > now else 0.0)
 
 
-def _with_shared_fetch(traffic: list[float], fetch: SharedFetch, iteration: int) -> list[float]:
+def _with_shared_fetch(traffic: list[float], fetch: SharedFetch, k_step: int) -> list[float]:
     """The traffic of a step that either fetches for the next ones too, or finds its bytes already fetched."""
     near, far = traffic[: fetch.level + 1], traffic[fetch.level + 1 : -2]
-    if (fetch.first_step + iteration) % fetch.steps:
+    if k_step % fetch.steps:
         return near + [0.0] * len(far) + [fetch.hit_latency_cycles, traffic[-1]]
     return near + [share * fetch.steps for share in far] + traffic[-2:]

@@ -13,6 +13,7 @@ from simgemm.memory.prices import Price, SharedFetch, price_of
 from simgemm.memory.traffic import Stream, stream_of
 from simgemm.numerics.formats import Array
 from simgemm.program import Op, Phase, Program, Semaphore
+from simgemm.program.index import evaluate
 from simgemm.program.ops import Drain, Instruction, Loop, Script, Signal, Spend, Wait
 from simgemm.trace import Template
 
@@ -43,6 +44,8 @@ class OpStep:
     stream: int
     multicast_share: float
     shared_fetch: SharedFetch | None
+    first_step: int
+    """The step along k of its first iteration, if it shares a fetch."""
     last_awaited_level: int
     self_timed: bool
     """Whether its end is known as soon as it starts."""
@@ -167,6 +170,7 @@ class StepTable:
             stream,
             1 / op.multicast,
             price.shared_fetch,
+            evaluate(op.origin[2], [0] * len(op.loop_counts)) // op.size[2] if price.shared_fetch else 0,
             price.last_awaited_level,
             not level_cycles and not any(semaphore.pieces for semaphore in op.wait),
         )

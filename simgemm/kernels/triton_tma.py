@@ -1,7 +1,6 @@
 """A Triton matmul with descriptor loads, as Triton 3.6 compiles it for Hopper: one block for each tile."""
 
 from collections.abc import Iterator, Mapping
-from math import lcm
 from typing import Any
 
 from pydantic import Field
@@ -182,7 +181,6 @@ class _Schedule:
             int(_WGMMA_K_BYTES / problem.element_bytes),
         )
         self.boxes = ceil_div(int(params.tile_k * problem.element_bytes), _MAX_BOX_ROW_BYTES)
-        self.steps_per_line = ceil_div(_MAX_BOX_ROW_BYTES, int(params.tile_k * problem.element_bytes))
         self.step_cycles = self.cost("serial_step_cycles" if params.serial_mma else "step_cycles")
         if not params.serial_mma:
             self.step_cycles += (groups - 1) * self.cost("extra_group_cycles")
@@ -196,7 +194,7 @@ class _Schedule:
         for step in range(ahead):
             self.load(tile, step, step < steps)
         self.step(tile, 0, True, ahead < steps)
-        with tile.loop(steps - ahead - 1, lcm(max(1, ahead), self.steps_per_line)) as counter:
+        with tile.loop(steps - ahead - 1, ahead) as counter:
             self.step(tile, counter + 1, False, True)
         loading = max(1, steps - ahead)
         with tile.loop(steps - loading, params.stages) as counter:

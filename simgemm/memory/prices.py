@@ -9,15 +9,12 @@ from simgemm.arch import Arch, Pipe
 from simgemm.errors import SimgemmError, unknown
 from simgemm.integers import ceil_div
 from simgemm.program import Op, Tensor
-from simgemm.program.index import evaluate
 
 
 class SharedFetch(NamedTuple):
     """A miss brings in the runs of several steps along k, so only the first of those steps can miss."""
 
     steps: int
-    first_step: int
-    """The step of the op's first iteration."""
     level: int
     hit_latency_cycles: float
 
@@ -151,9 +148,8 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
     if op.writes and runs.count and not op.served_by and _runs_along_k(tensor):
         for depth, level in enumerate(levels):
             if (steps := level.fetch_bytes // ceil(op.size[2] * tensor.format.bytes)) > 1:
-                first_step = evaluate(op.origin[2], [0] * len(op.loop_counts)) // op.size[2]
                 hit_latency = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
-                price.shared_fetch = SharedFetch(steps, first_step, depth, hit_latency)
+                price.shared_fetch = SharedFetch(steps, depth, hit_latency)
     if not op.writes and pipe.posts_writes:
         caches = [depth for depth, level in enumerate(levels) if level.capacity_bytes]
         price.last_awaited_level = caches[0] if caches else len(levels)
