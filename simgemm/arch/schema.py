@@ -78,7 +78,7 @@ class Pipe(Record):
     )
     hides_queueing: bool = Field(
         False,
-        description="Whether a copy's requests queue for memory while its others are on their way. Time in the "
+        description="Whether a copy's requests queue for memory while others are on their way. Time in the "
         "queue and latency then add in quadrature.",
     )
     line_bytes: int = Field(1, gt=0, description="The aligned unit in which it asks for global memory.")
@@ -113,7 +113,7 @@ class Level(Record):
     shared_by_cores: int | None = Field(None, gt=0, description="Cores for each copy; all if omitted.")
     uneven_cores: NonNegativeFloat = Field(
         0,
-        description="Cores beyond an even share that the fullest copy serves. Every copy is taken to be as slow.",
+        description="Cores beyond an even share on the fullest copy. Every copy is taken to be as slow.",
     )
     interleaved: bool = Field(False, description="Whether consecutive cores go to different copies.")
     latency_cycles: NonNegativeFloat = Field(0, description="Added to a load that gets this far.")
