@@ -55,17 +55,23 @@ class FusedStep(Rule):
         return np.where(np.isnan(acc), NAN, acc)
 
     def run(self, acc: Array, a: Factor, b: Factor) -> None:
-        from simgemm.numerics.compiled.fused import decode, fused_steps
+        from simgemm.numerics.compiled.fused import decode, fits_narrow_lanes, fused_steps
 
         held = FORMATS[self.accumulator]
+        (a_values, a_exponents), (b_values, b_exponents) = decode(self._cut(a)), decode(self._cut(b))
         fused_steps(
             acc,
-            *decode(self._cut(a)),
-            *decode(self._cut(b)),
+            a_values,
+            a_exponents,
+            b_values,
+            b_exponents,
             self.terms,
             self.fraction_bits,
             self.exponent_floor,
             (self.result_bits, held.min_exponent, held.largest, held.name == "f16"),
+            fits_narrow_lanes(
+                self.terms, self.fraction_bits, (a.format, a_exponents), (b.format, b_exponents)
+            ),
         )
         acc[np.isnan(acc)] = NAN
 

@@ -38,4 +38,4 @@ def _rank(values: Array) -> Array:
     if values.dtype.kind == "i":
         return np.asarray(values, np.int64)
     size = (signed & np.iinfo(signed.dtype).max).astype(np.int64)
-    return np.where(signed < 0, -size, size)
+    return np.asarray(np.where(signed < 0, -size, size))

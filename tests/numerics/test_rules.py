@@ -58,6 +58,24 @@ def test_the_twin_gives_the_bits_of_the_definition(rule, dtype, acc_dtype):
         np.testing.assert_array_equal(acc.view(f"u{acc.itemsize}"), defined.view(f"u{acc.itemsize}"), of_a)
 
 
+@pytest.mark.parametrize("unit", ["h100", "a100"])
+@pytest.mark.parametrize("exponent", [-64, -41, -40, 0, 40, 41, 62])
+def test_the_twin_holds_on_both_sides_of_its_narrow_lanes(unit, exponent):
+    """The largest significands with one sign give the largest sum, beside accumulators of every size."""
+    held, rule = FORMATS["bf16"], UNITS[unit].rule_for("bf16", "f32")
+    a, b = (
+        Factor(np.full(shape, (2 - 2**-7) * 2.0**exponent, np.float32), held)
+        for shape in ((3, 32), (32, 280))
+    )
+    a.values[1], a.values[2] = -a.values[1], 0
+    row = np.array([0, np.inf, np.nan, *(1.5 * 2.0 ** np.arange(-149, 128))], np.float32)
+    acc = np.tile(row, (3, 1))
+    with np.errstate(all="ignore"):
+        defined = rule.define(acc.copy(), a, b)
+    accumulate(rule, acc, a, b)
+    np.testing.assert_array_equal(acc.view("u4"), defined.view("u4"))
+
+
 def dot(unit, c, pairs, dtype="f16", **values):
     a, b = np.array(pairs, np.float64).T
     values = {"out_dtype": "f32"} | values
