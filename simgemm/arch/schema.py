@@ -76,10 +76,12 @@ class Pipe(Record):
         description="Whether a store ends once the first cache has it. It then waits for no latency, and "
         "only for the write-back of the stores before it.",
     )
-    hides_queueing: bool = Field(
-        False,
-        description="Whether a copy's requests queue for memory while others are on their way. Time in the "
-        "queue and latency then add in quadrature.",
+    queueing_power: float = Field(
+        1,
+        ge=1,
+        le=16,
+        description="Waiting for bandwidth and latency add as this norm: 1 in full, 2 in quadrature. "
+        "Above 1, some requests queue while others are on their way.",
     )
     line_bytes: int = Field(1, gt=0, description="The aligned unit in which it asks for global memory.")
     max_run_bytes: int | None = Field(

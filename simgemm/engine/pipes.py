@@ -1,7 +1,6 @@
 """A pipe starts the ops in its queue in order, each once its semaphores have been signalled."""
 
 from collections import deque
-from math import hypot
 from typing import TYPE_CHECKING, Any
 
 import simpy
@@ -43,7 +42,7 @@ class PipeRun:
         self.flows: list[Flow] = []
         self._env, self._traffic = env, traffic
         self._in_flight = pipe.transfers_in_flight
-        self._hides_queueing = pipe.hides_queueing
+        self._queueing_power = pipe.queueing_power
         self._moving: deque[Flight] = deque()
         self._alarm = Alarm(env, self._wake)
         self._full = False
@@ -150,9 +149,9 @@ class PipeRun:
             if held_last_place and flight.release > self._free_at:
                 self._free_at, self._last_number = flight.release, flight.number
             end = flight.release + flight.latency
-            if self._hides_queueing:
+            if (power := self._queueing_power) > 1:
                 queued = flight.release - flight.start - flight.step.hold_cycles
-                end = flight.release - queued + hypot(queued, flight.latency)
+                end = flight.release - queued + (abs(queued) ** power + flight.latency**power) ** (1 / power)
             self._book_end(flight, end, now)
         if self._full and len(moving) < self._in_flight:
             self._full = False

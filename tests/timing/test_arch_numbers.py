@@ -58,7 +58,7 @@ PROBES = {
     "Pipe.outside_cycles_per_line": ("tma.outside_cycles_per_line", 500, SLOWER, HOPPER | {"m": 100}),
     "Pipe.max_run_bytes": ("tma.max_run_bytes", 8, SLOWER, HOPPER),
     "Pipe.posts_writes": ("store.posts_writes", True, FASTER, {"set": {"l2.latency_cycles": 100}}),
-    "Pipe.hides_queueing": ("load.hides_queueing", True, FASTER, {"stages": 1}),
+    "Pipe.queueing_power": ("load.queueing_power", 2, FASTER, {"stages": 1}),
     "Pipe.operand_fill_bytes_per_cycle": ("tensor.operand_fill_bytes_per_cycle", 4, SLOWER, HOPPER),
     "Pipe.macs_per_cycle": ("macs_per_cycle.f16", 64, SLOWER),
     "Pipe.operand_bytes_per_cycle": ("matrix.operand_bytes_per_cycle", 8, SLOWER),

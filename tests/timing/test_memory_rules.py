@@ -95,7 +95,7 @@ def test_runs_past_the_edge_cost_extra():
 
 def test_queueing_may_hide_behind_latency():
     # The memory takes 128 cycles, 96 more than the pipe. With 72 of latency, those make 120 in quadrature.
-    changes = {"dram.bytes_per_cycle": 16, "dram.latency_cycles": 72, "load.hides_queueing": True}
+    changes = {"dram.bytes_per_cycle": 16, "dram.latency_cycles": 72, "load.queueing_power": 2}
     bench = Bench(toy(changes))
     assert bench.repeat(bench.load).cycles == 32 + 120
 
