@@ -67,7 +67,8 @@ def run_layers(
     program = case.program
     if not (arrays or verify or wants_output):
         result = time_case(case, fast)
-        if case.kernel.name == "custom" or case.kernel.file:
+        # Only a kernel that a user wrote is watched.
+        if program.watch:
             result.races = find_races(program)
         return result
     check_computable(program)

@@ -5,8 +5,8 @@ from collections import Counter
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
-from simgemm.layout import Layout, matrix_layout
-from simgemm.numerics.formats import FORMATS
+from simgemm.layout import Layout, layout_name, matrix_layout
+from simgemm.numerics.formats import FORMATS, format_named
 from simgemm.problem import Problem
 from simgemm.program.ops import AXES, Tensor
 from simgemm.program.phase import Phase
@@ -55,9 +55,10 @@ class Program:
         """Declare a global workspace, or say again how one of the problem's tensors is stored."""
         sizes = {"1": 1} | {axis: getattr(self.problem, axis) for axis in AXES}
         rows, columns = (ceil_div(sizes[axis], group) for axis, group in zip(axes, groups, strict=True))
+        held = format_named(dtype, f"for the tensor {name!r}")
         if isinstance(layout, str):
-            layout = matrix_layout(layout, rows, columns, FORMATS[dtype].bits)
-        self.tensors[name] = Tensor(name, axes, FORMATS[dtype], (rows, columns), layout, groups, planes)
+            layout = matrix_layout(layout_name(layout, f"for the tensor {name!r}"), rows, columns, held.bits)
+        self.tensors[name] = Tensor(name, axes, held, (rows, columns), layout, groups, planes)
         return self.tensors[name]
 
     def phase(

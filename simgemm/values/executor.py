@@ -47,6 +47,9 @@ def check_computable(program: Program) -> None:
             f"The case has {program.op_count:,} ops; the limit for computing values is {MAX_VALUE_OPS:,}. "
             "Use larger tiles, or ask for its time alone."
         )
+    for name in ("alpha", "beta") if program.problem.acc_dtype == "int32" else ():
+        if not -(2**31) <= (factor := getattr(program.problem, name)) < 2**31:
+            raise SimgemmError(f"{name} = {factor:g} multiplies int32 sums, so it must itself fit int32.")
     step = matrix_rule(program).step
     for op, k in _multiplications(program):
         ends_tile = evaluate(op.origin[2], [0] * len(op.loop_counts)) + op.size[2] >= k

@@ -96,14 +96,18 @@ class _Reference:
             row_norms, column_norms = np.hypot(row_norms, _norms(a, 1)), np.hypot(column_norms, _norms(b, 0))
         # No sum of any of an element's products is larger (Cauchy-Schwarz).
         self._bound = np.outer(row_norms, column_norms)
-        c = problem.beta * inputs["c"][patch].astype(np.float64) if "c" in inputs else 0
+        raw_c = inputs["c"][patch].astype(np.float64) if "c" in inputs else 0
+        c = problem.beta * raw_c
         bias = inputs["bias"][patch.batch, :, patch.columns].astype(np.float64) if "bias" in inputs else 0
         self._start, self._addends = c + bias, np.abs(c) + np.abs(bias)
         self.exact: Array = problem.alpha * self._product + c + bias
         if problem.acc_dtype == "int32" and not self._is_exact:
             self.exact = problem.alpha * _wrapped(self._product) + c + bias
         elif self._is_exact:
-            self.exact = _wrapped(self.exact)
+            # float64 would round a large factor times a large sum.
+            terms = ((problem.alpha, self._product), (problem.beta, raw_c), (1, bias))
+            whole = sum(int(factor) * _wrapped(each).astype(np.int64) % 2**32 for factor, each in terms)
+            self.exact = _wrapped(whole)
 
     def accepts(self, found: Array) -> Array:
         problem = self._plain.operands.problem
@@ -170,5 +174,5 @@ def _norms(values: Array, axis: int) -> Array:
     return np.asarray(norms if in_range.all() else np.hypot.reduce(values, axis, initial=0))
 
 
-def _wrapped(whole: Array) -> Array:
+def _wrapped(whole: Array | int) -> Array:
     return np.asarray((whole + 2.0**31) % 2.0**32 - 2.0**31)

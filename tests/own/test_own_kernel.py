@@ -62,6 +62,21 @@ def test_each_wait_is_needed(wait, ring):
     assert any(race.slot.endswith(repr(ring)) for race in result.races)
 
 
+def test_a_named_class_from_python_is_searched_for_races_too():
+    namespace = {"__name__": "notebook"}
+    exec(SOUND.replace("wait=a.free, ", ""), namespace)
+    (family,) = (each for each in simgemm.Kernel.__subclasses__() if each in namespace.values())
+    family.name = "mine"
+    assert simgemm.simulate(**CASE | {"kernel": family}).races
+
+
+def test_a_workspace_takes_any_spelling_of_its_type_and_layout():
+    program = resolve(*python_layers(None, CASE)).program
+    assert program.tensor("w", "mn", "fp32", "ColumnMajor").layout.stride == (1, 64)
+    with pytest.raises(simgemm.SimgemmError, match="rows"):
+        program.tensor("w", "mn", "f32", "rows")
+
+
 def test_the_wait_of_b_is_implied_by_that_of_a():
     Path("mine.py").write_text(SOUND.replace("wait=b.free, ", ""))
     assert simgemm.simulate(**CASE, verify=True).verified

@@ -117,3 +117,13 @@ def test_the_verdict_counts_the_elements_that_its_errors_leave_out():
     assert "(32 NaN or infinite)" in str(simgemm.simulate(arch="toy", a=a, b=b, verify=True).verification)
     a[:] = np.nan
     assert "every element is NaN" in str(simgemm.simulate(arch="toy", a=a, b=b, verify=True).verification)
+
+
+def test_large_whole_factors_wrap_exactly_or_are_refused():
+    a = np.full((32, 1023), 127, np.int8)
+    alpha = 2**31 - 1
+    result = simgemm.simulate(arch="mtt-s4000", a=a, b=a.T, alpha=alpha, verify=True)
+    assert (result.output == (alpha * 127 * 127 * 1023 + 2**31) % 2**32 - 2**31).all()
+    assert result.verified
+    with pytest.raises(simgemm.SimgemmError, match="must itself fit int32"):
+        simgemm.simulate(arch="mtt-s4000", a=a, b=a.T, alpha=alpha + 1)
