@@ -1,7 +1,7 @@
 """A case: one flat set of named values, from a scenario, flags, a row or keywords, checked and completed."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -11,12 +11,13 @@ from pydantic import ValidationError, create_model
 
 from simgemm import files
 from simgemm.arch import Arch, load_arch, with_changes
-from simgemm.case_names import all_spellings, expand, set_key, spellings, squeeze
-from simgemm.errors import SimgemmError, invalid, unknown
-from simgemm.kernels import fault_in, guarded, kernel_from_file, kernel_named
+from simgemm.case_names import all_spellings, expand, set_key, spellings
+from simgemm.errors import SimgemmError, invalid, shown, unknown
+from simgemm.kernels import blaming, guarded, kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem, Values
 from simgemm.program import Program
+from simgemm.spelling import respelt, slips_for, squeeze
 
 FEATURES = ("alpha", "beta", "has_bias", "split_k", "promote_k", *(f"scale_group_{axis}" for axis in "mnk"))
 _SCENARIO_KEYS = ("description", "format_version")
@@ -39,7 +40,9 @@ class Layer:
 
     def items(self) -> Iterator[tuple[str, Any]]:
         for key, value in self.values.items():
-            if isinstance(value, str):
+            if not isinstance(key, str):
+                raise SimgemmError(f"The name {shown(key)} ({self.where}) must be text, such as 'stages'.")
+            if isinstance(value, str) and not isinstance(value, _ClassName):
                 value = value.strip() or None
             if value is not None:
                 yield key, value
@@ -47,12 +50,26 @@ class Layer:
 
 def scenario_layer(name: str | Path) -> Layer:
     """The values of a shipped scenario, or of a TOML file."""
-    path = files.locate("scenario", str(name))
+    if not isinstance(name, str | os.PathLike):
+        raise SimgemmError(
+            f"The scenario {shown(name)} must be a name or a path. Give a case's values as keywords."
+        )
+    path = files.locate("scenario", os.fspath(name))
     table = files.read_toml(path)
-    if table.get("format_version", 1) != 1:
-        raise SimgemmError(f"{path} has format_version {table['format_version']!r}; this simgemm reads 1.")
-    values = {key: value for key, value in table.items() if key not in _SCENARIO_KEYS}
+    if describes_arch(table):
+        raise SimgemmError(f"{name} describes an arch, not a scenario. Give it as the arch: --arch {name}.")
+    if (version := table.get(respelt("format_version", table), 1)) != 1:
+        raise SimgemmError(f"{path} has format_version {version!r}; this simgemm reads 1.")
+    values = {
+        key: value for key, value in table.items() if respelt(key, _SCENARIO_KEYS) not in _SCENARIO_KEYS
+    }
     return Layer(values, f"in {name}", folder=path.parent)
+
+
+def describes_arch(table: Mapping[str, Any]) -> bool:
+    """Whether a TOML file's table is an arch's, and not a scenario's."""
+    keys = set(map(squeeze, table))
+    return "arch" not in keys and bool(keys & {"extends", "pipes", "buffers", "memory"})
 
 
 @dataclass(frozen=True)
@@ -75,16 +92,24 @@ class Request:
         )
         return Request(self.arch, self.arch_name, self.family, problem, given)
 
-    def complete(self) -> "Case":
-        """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
+    def check_support(self) -> None:
+        """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""
+        self.check_features()
+        self.arch.matrix_pipe(self.problem.dtype)
+
+    def check_features(self) -> None:
         family, problem = self.family, self.problem
         for name in FEATURES:
             if name not in family.features and getattr(problem, name) != Problem.model_fields[name].default:
                 raise SimgemmError(
                     f"{name} = {getattr(problem, name)}: the kernel {family.name} has no {name}."
                 )
-        self.arch.matrix_pipe(problem.dtype)
-        with _blaming(family):
+
+    def complete(self) -> "Case":
+        """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
+        family, problem = self.family, self.problem
+        self.check_support()
+        with blaming(family.file):
             params = _validate(
                 family.Params, family.defaults(problem, self.arch, self.given) | self.given, {}
             )
@@ -118,9 +143,24 @@ class Case:
     def values(self) -> dict[str, Any]:
         """Every value by its own name. Passed back as keywords, they give the same case."""
         family = self.request.family
-        values = {"arch": self.request.arch_name, "kernel": str(family.file or family.name)}
+        values = {"arch": self.request.arch_name, "kernel": _kernel_value(family)}
         changes = {"set": dict(self.arch.changes)} if self.arch.changes else {}
         return values | self.problem.model_dump() | dict(self.kernel.params.model_dump()) | changes
+
+
+class _ClassName(str):
+    """The name of a kernel that was given as a class. No name finds that, so this one carries it."""
+
+    family: type[Kernel[Any]]
+
+
+def _kernel_value(family: type[Kernel[Any]]) -> str:
+    if family.file or (family.__module__.startswith("simgemm.") and not vars(family).get("is_guarded")):
+        return str(family.file or family.name)
+    name = _ClassName(family.name)
+    # The user's own class, which pickle can find, and not its guarded subclass.
+    name.family = family.__bases__[0]
+    return name
 
 
 def resolve(*layers: Layer) -> Case:
@@ -135,7 +175,7 @@ def read_request(*layers: Layer) -> Request:
     for layer in layers:
         own = _own_names(layer, family)
         changes = {key: own.pop(name) for name in list(own) if (key := set_key(name))}
-        arch = with_changes(arch, changes, f"set {layer.where}")
+        arch = with_changes(arch, changes, layer.where)
         values |= own
         origins |= dict.fromkeys(own, layer.where)
     of_problem = {name: value for name, value in values.items() if name in Problem.model_fields}
@@ -150,11 +190,14 @@ def _find_arch(layers: tuple[Layer, ...]) -> tuple[Arch, str]:
         if (name := layer.get("arch")) is not None:
             if isinstance(name, Arch):
                 return name, name.name
-            if str(name).lower().endswith(".toml"):
-                name = layer.folder / Path(name).expanduser()
+            if str(name).lower().endswith(".toml") or os.sep in str(name):
+                name = files.locate("arch", str(name), layer.folder)
                 return load_arch(name), str(name)
             arch = load_arch(name, layer.where)
             return arch, arch.name
+    for layer in layers:
+        for key in slips_for("arch", layer.values):
+            raise unknown("name", key, all_spellings().values(), layer.where)
     raise SimgemmError(f"arch is missing. Accepted: {', '.join(files.shipped('arch'))}, or a .toml file.")
 
 
@@ -162,6 +205,7 @@ def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
     layer = next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None)
     name = layer.get("kernel") if layer else arch.default_kernel
     where = layer.where if layer else f"default_kernel of {arch.name}"
+    name = name.family if isinstance(name, _ClassName) else name
     if isinstance(name, type) and issubclass(name, Kernel):
         return guarded(name)
     if str(name).endswith(".py"):
@@ -169,8 +213,8 @@ def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
             raise SimgemmError(
                 f"kernel = {name!r} ({where}) would run code. Name a kernel file with --kernel or in Python."
             )
-        return kernel_from_file(Path(str(name)))
-    family = kernel_named(str(name).lower().replace("_", "-"), where)
+        return kernel_from_file(files.as_path(name, "kernel"))
+    family = kernel_named(respelt(str(name), kernel_names()), where)
     if not family.portable and family.name not in arch.kernels:
         accepted = ", ".join(["simple", *arch.kernels])
         raise SimgemmError(
@@ -220,13 +264,3 @@ def _all_optional(model: type[Values]) -> type[Values]:
         name: (field.rebuild_annotation(), None) for name, field in model.model_fields.items()
     }
     return create_model(model.__name__, __base__=Values, **fields)
-
-
-@contextmanager
-def _blaming(family: type[Kernel[Any]]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if family.file is None:
-            raise
-        raise fault_in(family.file, error) from None

@@ -10,6 +10,7 @@ from simgemm.errors import SimgemmError
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem, Values
+from simgemm.spelling import squeeze as squeeze
 
 TRIPLES = {"tile": ("tile_m", "tile_n", "tile_k"), "l0_tile": ("l0_m", "l0_n", "l0_k")}
 
@@ -26,11 +27,6 @@ ALIASES = {
     "dtype_a": "dtype",
     "split_k_slices": "split_k",
 }
-
-
-def squeeze(name: str) -> str:
-    """A name without its letter case, spaces, hyphens and underscores, none of which matter."""
-    return re.sub(r"[\s_-]", "", name).lower()
 
 
 @cache
@@ -61,9 +57,8 @@ def expand(name: str, value: Any, origin: str) -> Iterator[tuple[str, Any]]:
             raise SimgemmError(f"set = {value!r} ({origin}) must be a table such as {{'cores': 28}}.")
         yield from ((f"set.{key}", each) for key, each in flatten(value))
     elif name in TRIPLES:
-        sizes = (
-            value if isinstance(value, list | tuple) else re.split(r"\s*[x\u00d7,]\s*", str(value).lower())
-        )
+        is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+        sizes = value if is_list else re.split(r"\s*[x\u00d7*,]\s*", str(value).lower())
         if len(sizes) != 3:
             raise SimgemmError(f"{name} = {value!r} ({origin}) must be three sizes, such as 128x256x64.")
         yield from zip(TRIPLES[name], sizes, strict=True)

@@ -7,6 +7,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_MOST_NAMES_LISTED = 48
+_NEAREST_NAMES_LISTED = 12
+_LONGEST_VALUE = 120
+_PLAINER = {
+    **dict.fromkeys(
+        ("int_parsing", "int_type", "int_from_float"), "it must be a whole number, in digits alone"
+    ),
+    **dict.fromkeys(("float_parsing", "float_type"), "it must be a number, such as 1.5"),
+    "bool_parsing": "it must be true or false",
+    **dict.fromkeys(("model_type", "dict_type"), "it must be a table"),
+}
+
 
 class SimgemmError(Exception):
     """Bad input. The message names the value, where it came from and what would be accepted."""
@@ -19,10 +31,23 @@ class DeadlockError(SimgemmError):
 def unknown(kind: str, name: object, choices: Iterable[str], where: str = "") -> SimgemmError:
     """The error for a name that is not among `choices`, suggesting the nearest."""
     names = sorted(set(choices))
-    nearest = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    folded = {each.lower(): each for each in names}
+    typed = str(name).lower()[:_LONGEST_VALUE]
+    nearest = difflib.get_close_matches(typed, folded, n=1)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     place = f" ({where})" if where else ""
-    return SimgemmError(f"Unknown {kind} {name!r}{place}.{hint} Accepted: {', '.join(names) or 'none'}.")
+    if len(names) > _MOST_NAMES_LISTED:
+        alike = difflib.get_close_matches(typed, folded, _NEAREST_NAMES_LISTED, 0)
+        names = [*(folded[each] for each in alike), f"and {len(names) - len(alike)} more"]
+    return SimgemmError(f"Unknown {kind} {shown(name)}{place}.{hint} Accepted: {', '.join(names) or 'none'}.")
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: on one line, and cut short if it is long."""
+    if isinstance(value, int) and value.bit_length() > 3 * _LONGEST_VALUE:
+        return "a number of over 100 digits"
+    text = " ".join(line.strip() for line in repr(value).splitlines())
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def invalid(error: "ValidationError", origins: Mapping[str, str], where: str = "") -> SimgemmError:
@@ -36,4 +61,6 @@ def invalid(error: "ValidationError", origins: Mapping[str, str], where: str = "
         return SimgemmError(f"{key} is missing{place}.")
     if not key:
         return SimgemmError(f"{reason}{place}.")
-    return SimgemmError(f"{key} = {first['input']!r}{place}: {reason[0].lower()}{reason[1:]}.")
+    reason = _PLAINER.get(first["type"], reason)
+    value = "" if isinstance(first["input"], dict) else f" = {shown(first['input'])}"
+    return SimgemmError(f"{key}{value}{place}: {reason[0].lower()}{reason[1:]}.")

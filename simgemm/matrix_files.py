@@ -25,7 +25,7 @@ _NARROW = {entry.storage_name: entry for entry in FORMATS.values() if not hasatt
 
 def load_matrix(path: str | Path) -> Array:
     """The array in a .npy file, from `save_matrix` or `np.save`. Pickles are never loaded."""
-    path = Path(path)
+    path = files.as_path(path)
     try:
         with path.open("rb") as file:
             _check_header(file, path)
@@ -45,8 +45,7 @@ def save_matrix(path: str | Path, matrix: Any) -> None:
     array = as_array(matrix, "matrix")
     if array.dtype.name in _NARROW:
         array = array.view([(array.dtype.name, f"u{array.itemsize}")])
-    files.check_outputs([Path(path)])
-    with files.replacing(Path(path)) as draft, draft.open("wb") as file:
+    with files.replacing(files.as_path(path)) as draft, draft.open("wb") as file:
         npy.write_array(file, array, allow_pickle=False)
 
 

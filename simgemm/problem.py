@@ -18,6 +18,10 @@ def _not_a_truth_value(value: Any) -> Any:
     return value
 
 
+def _lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _type_name(value: Any, info: ValidationInfo) -> str:
     return format_named(value, _origin(info)).name
 
@@ -66,7 +70,9 @@ class Problem(Values):
     promote_k: Size | None = Field(
         None, description="Steps of k after which the partial sum moves to a full-precision accumulator."
     )
-    l2: Literal["cold", "warm"] = Field("cold", description="Whether the inputs are cached at launch.")
+    l2: Annotated[Literal["cold", "warm"], BeforeValidator(_lower_case)] = Field(
+        "cold", description="Whether the inputs are cached at launch."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.analysis.occupancy import PipeUse, pipe_uses
 from simgemm.case import Case
+from simgemm.files import as_path
 from simgemm.numerics.formats import Array
 from simgemm.trace import Trace
 from simgemm.trust import Trust, trust_in
@@ -153,12 +154,12 @@ class Result:
         from simgemm.views.page import write_page
         from simgemm.views.selection import select
 
-        write_page(self, Path(path), select(window_us, cores))
+        write_page(self, as_path(path), select(window_us, cores))
 
     def save_trace(self, path: str | Path, *, window_us: Any = None, cores: Any = None) -> None:
         """Write the Perfetto trace of `run --trace`. Warns if it holds only part of the run."""
         from simgemm.views.perfetto import write_perfetto
         from simgemm.views.selection import select
 
-        for note in write_perfetto(self, Path(path), select(window_us, cores)):
+        for note in write_perfetto(self, as_path(path), select(window_us, cores)):
             warnings.warn(note, stacklevel=2)

@@ -6,10 +6,11 @@ from typing import Any
 
 from simgemm.case import Case, Layer, read_request, scenario_layer
 from simgemm.engine import run_program
+from simgemm.program import Program
+from simgemm.program.program import OPERAND_NAMES
 from simgemm.result import Result
 from simgemm.values.executor import check_computable, compute, find_races
 from simgemm.values.operands import (
-    OPERAND_NAMES,
     check_sizes,
     given_arrays,
     is_batched,
@@ -20,12 +21,14 @@ from simgemm.values.seeded import seeded_inputs
 from simgemm.values.verification import verify_output
 
 MAX_TRACE_OPS = 2_000_000
+MAX_TRACE_TILES = 100_000
+"""A tile costs the engine as much time and memory as many ops do."""
 
 
 def simulate(
     scenario: str | Path | None = None, *, verify: bool = False, seed: int = 0, **values: Any
 ) -> Result:
-    """Run every op of a case, or fold it if it has more than 2,000,000.
+    """Run every op of a case, or fold it if it has over 2,000,000 ops or 100,000 tiles.
 
     The keywords are the case's values, and the arrays `a`, `b`, `c`, `bias`, `scale_a` and `scale_b`.
     """
@@ -47,7 +50,16 @@ def python_layers(scenario: str | Path | None, values: Mapping[str, Any]) -> lis
 
 def time_case(case: Case, fast: bool = True) -> Result:
     """The timing alone."""
-    return Result(case, run_program(case.program, fast or case.program.op_count > MAX_TRACE_OPS))
+    return Result(case, run_program(case.program, fast or bool(limit_passed(case.program))))
+
+
+def limit_passed(program: Program) -> str | None:
+    """The limit that keeps a program from being simulated whole, if one does."""
+    if program.op_count > MAX_TRACE_OPS:
+        return f"the limit of {MAX_TRACE_OPS:,}"
+    if sum(phase.census.total() for phase in program.phases) > MAX_TRACE_TILES:
+        return f"the limit of {MAX_TRACE_TILES:,} tiles"
+    return None
 
 
 def run_layers(

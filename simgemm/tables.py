@@ -18,7 +18,9 @@ from simgemm.numerals import decimal_marks, plain_number
 
 MAX_TABLE_BYTES = 64 << 20
 MAX_TABLE_ROWS = 1_000_000
+MAX_TABLE_COLUMNS = 1000
 MAX_TITLE_LINES = 100
+_HEADER_CHARACTERS = 1 << 16
 
 # A spreadsheet runs such text as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -136,17 +138,18 @@ class Row:
         return int(text) if text else None
 
 
-def read_table(path: Path, known: Iterable[str]) -> Table:
+def read_table(path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS) -> Table:
     """The table in a file. Its header is the first line that has two of the `known` names, or else one."""
     text = files.read_text(path, MAX_TABLE_BYTES)
-    if text.count("\n") > MAX_TABLE_ROWS + MAX_TITLE_LINES:
-        raise SimgemmError(f"{path} has more than the limit of {MAX_TABLE_ROWS:,} rows. Split it.")
+    if text.count("\n") > max_rows + MAX_TITLE_LINES:
+        raise SimgemmError(f"{path} has more than the limit of {max_rows:,} rows. Split it.")
     skipped, delimiter = _find_header(path, text, list(known))
     records = _records(path, text, skipped, delimiter)
-    line, header = next(records)
-    body = [record for record in records if record[1] != header and not _is_comment(record[1])]
-    while not header[-1]:
-        header = header[:-1]
+    line, whole_header = next(records)
+    header = whole_header[: max(at for at, name in enumerate(whole_header) if name) + 1]
+    if len(header) > MAX_TABLE_COLUMNS:
+        raise SimgemmError(f"{path} has more than the limit of {MAX_TABLE_COLUMNS:,} columns.")
+    body = [record for record in records if record[1] != whole_header and not _is_comment(record[1])]
     used = [at for at, name in enumerate(header) if name or any(any(cells[at : at + 1]) for _, cells in body)]
     table = Table(path, [header[at] or f"column_{at + 1}" for at in used], delimiter)
     _refuse_twins(table, line)
@@ -190,7 +193,9 @@ def _find_header(path: Path, text: str, known: list[str]) -> tuple[int, str]:
     weak = None
     for skipped, line in enumerate(islice(_lines(text), MAX_TITLE_LINES)):
         counts = {
-            delimiter: len(keys & {column_key(cell).strip('"') for cell in line.split(delimiter)})
+            delimiter: len(
+                keys & {column_key(cell).strip('"') for cell in line[:_HEADER_CHARACTERS].split(delimiter)}
+            )
             for delimiter in ",;\t|"
         }
         delimiter = max(counts, key=counts.__getitem__)

@@ -15,6 +15,8 @@ from simgemm.errors import SimgemmError
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+MAX_JOBS_FOR_EACH_CORE = 4
+
 _TRIAL_SECONDS = 0.2
 _WORTH_STARTING_SECONDS = 3.0
 _BATCH_SECONDS = 0.2
@@ -60,7 +62,8 @@ def job_count(jobs: int | None = None) -> int:
         name = "SIMGEMM_JOBS" if jobs is None else "jobs"
         raise SimgemmError(f"{name} = {wanted!r} must be a whole number, at least 1.")
     if _is_worker or wanted is not None:
-        return 1 if _is_worker else int(str(wanted))
+        # Each worker takes memory, so a slip such as 1000 must not start that many.
+        return 1 if _is_worker else min(int(str(wanted)), MAX_JOBS_FOR_EACH_CORE * (os.cpu_count() or 1))
     import multiprocessing
 
     import loky

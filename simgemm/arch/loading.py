@@ -1,22 +1,27 @@
 """From TOML to an `Arch`: `extends`, the provenance beside each number, and `--set`."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from simgemm import files
-from simgemm.arch.schema import FORMAT_VERSION, Accuracy, Arch, Buffer, Level, Pipe, Provenance, flatten
-from simgemm.errors import SimgemmError, invalid, unknown
+from simgemm.arch.keys import own_keys
+from simgemm.arch.schema import FORMAT_VERSION, MAX_CORES, Arch, flatten
+from simgemm.errors import SimgemmError, invalid, shown, unknown
+from simgemm.spelling import respelt, squeeze
 
-_SECTIONS: dict[str, type[BaseModel]] = {
-    "pipes": Pipe,
-    "memory": Level,
-    "buffers": Buffer,
-    "accuracy": Accuracy,
-}
+MAX_NUMBER = 10**12
+MIN_RATE = 1e-6
+MAX_BUFFER_BYTES = 1 << 30
+MAX_EXTENDS = 32
+
+_MOST = {r".*\.shared_by_cores": MAX_CORES, r"buffers\..*": MAX_BUFFER_BYTES}
+_RATE_WORDS = ("per_cycle", "gb_per_s", "clock_mhz")
+_OTHER_BANDWIDTH = {"gb_per_s": "bytes_per_cycle", "bytes_per_cycle": "gb_per_s"}
 
 
 def load_arch(name: "str | Path | Arch", where: str = "") -> Arch:
@@ -34,35 +39,48 @@ def with_changes(arch: Arch, changes: Mapping[str, Any], where: str = "set") -> 
     if not changes:
         return arch
     table = arch.model_dump()
-    applied = dict(arch.changes)
+    given: dict[str, Any] = {}
     for short_key, value in flatten(changes):
         key = full_key(arch, short_key, where)
+        if key in given and str(given[key]) != str(value):
+            raise SimgemmError(f"{key} ({where}) is given twice, as {given[key]} and as {value}.")
         *path, leaf = key.split(".")
         section = table
         for part in path:
             section = section[part]
-        section[leaf] = applied[key] = value
+        section[leaf] = given[key] = value
+        if (other := _other_bandwidth(key)) and ".".join((*path, other)) not in given:
+            section[other] = None
     changed = _validate(table | {"provenance": arch.provenance}, where)
     values = dict(flatten(changed.model_dump()))
-    return changed.model_copy(update={"changes": {key: values[key] for key in applied}})
+    _check_numbers(given, values, where)
+    applied = {key: values[key] for key in (*arch.changes, *given) if values[key] is not None}
+    return changed.model_copy(update={"changes": applied})
 
 
 def full_key(arch: Arch, short_key: str, where: str = "set") -> str:
     """The dotted key that `short_key` stands for."""
-    keys = [
-        key
+    values = {
+        key: value
         for key, value in flatten(arch.model_dump(exclude={"format_version", "accuracy", "sources"}))
         if not isinstance(value, str) or key.endswith(".arithmetic")
-    ]
-    if short_key in keys:
+    }
+    if short_key in values:
         return short_key
-    matches = [key for key in keys if key.endswith(f".{short_key}")]
+    if (key := respelt(short_key, values)) in values:
+        return key
+    matches = [key for key in values if squeeze(key).endswith(f".{squeeze(short_key)}")]
     if len(matches) > 1:
         raise SimgemmError(f"{short_key!r} ({where}) could mean any of: {', '.join(matches)}.")
     if not matches:
-        stated = [key for key in keys if key in arch.provenance] or keys
+        stated = [key for key, value in values.items() if key in arch.provenance or value]
         raise unknown(f"number of {arch.name}", short_key, stated, where)
     return matches[0]
+
+
+def parent_of(path: Path) -> Path | None:
+    """The file that an arch file extends."""
+    return _parent(path, files.read_toml(path))
 
 
 @cache
@@ -77,26 +95,37 @@ def _load_shipped(name: str) -> Arch:
 
 def _load(path: Path) -> Arch:
     table, provenance = _read(path, ())
-    return _validate(table | {"name": path.stem, "provenance": provenance}, f"in {path}")
+    arch = _validate(table | {"name": path.stem, "provenance": provenance}, f"in {path}")
+    _check_numbers(dict(flatten(table)), dict(flatten(arch.model_dump())), f"in {path}")
+    return arch
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    own = files.read_toml(path)
     if path.resolve() in children:
         chain = " -> ".join(file.name for file in (*children, path))
         raise SimgemmError(f"The `extends` of {path} is circular: {chain}.")
-    own = files.read_toml(path)
-    if own.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise SimgemmError(
-            f"{path} has format_version {own['format_version']!r}; this simgemm reads {FORMAT_VERSION}."
-        )
+    if len(children) > MAX_EXTENDS:
+        raise SimgemmError(f"{children[0]} extends a chain of more than the limit of {MAX_EXTENDS} files.")
+    if (version := own.get(respelt("format_version", own), FORMAT_VERSION)) != FORMAT_VERSION:
+        raise SimgemmError(f"{path} has format_version {version!r}; this simgemm reads {FORMAT_VERSION}.")
     table: dict[str, Any] = {}
     provenance: dict[str, dict[str, Any]] = {}
-    if "extends" in own:
-        parent = files.locate("arch", str(own.pop("extends")), path.parent, f"`extends` in {path}")
+    if parent := _parent(path, own):
         table, provenance = _read(parent, (*children, path.resolve()))
         table.pop("accuracy", None)
+    own = own_keys(own, table, f"in {path}")
+    own.pop("extends", None)
+    own.pop("format_version", None)
     _merge(table, own, provenance, "")
     return table, provenance
+
+
+def _parent(path: Path, table: Mapping[str, Any]) -> Path | None:
+    name = table.get(respelt("extends", table))
+    return (
+        None if name is None else files.locate("arch", str(name).strip(), path.parent, f"`extends` in {path}")
+    )
 
 
 def _merge(
@@ -111,20 +140,37 @@ def _merge(
             continue
         notes = dict(value) if isinstance(value, dict) else {"value": value}
         table[key] = notes.pop("value")
+        if (other := _other_bandwidth(dotted)) and other not in own:
+            table.pop(other, None)
+            provenance.pop(prefix + other, None)
         # A new value outdates the parent's source, but not its physical bounds.
         bounds = provenance.pop(dotted, {}).get("fit")
         if notes or bounds:
             provenance[dotted] = {"fit": bounds} | notes
 
 
+def _other_bandwidth(key: str) -> str | None:
+    """A level has one bandwidth, so giving it in one unit withdraws it in the other."""
+    return _OTHER_BANDWIDTH.get(key.rpartition(".")[2]) if key.startswith("memory.") else None
+
+
 def _validate(table: dict[str, Any], where: str) -> Arch:
     try:
         return Arch.model_validate(table)
     except ValidationError as error:
-        for problem in error.errors():
-            if problem["type"] == "extra_forbidden":
-                *path, key = map(str, problem["loc"])
-                record = _SECTIONS.get(path[0], Provenance) if path else Arch
-                accepted = [name for name, field in record.model_fields.items() if not field.exclude]
-                raise unknown("key", key, accepted, f"{'.'.join(path)} {where}".strip()) from None
         raise invalid(error, {}, where) from None
+
+
+def _check_numbers(given: Mapping[str, Any], values: Mapping[str, Any], where: str) -> None:
+    """Within these bounds, times stay finite and counts fit 64 bits."""
+    for key, typed in given.items():
+        if type(number := values.get(key)) not in (int, float):
+            continue
+        # A kernel's table has counts, costs and switches alike, and there true stands for 1.
+        of_chip = not key.startswith("kernels.")
+        least = MIN_RATE if of_chip and any(word in key for word in _RATE_WORDS) else 0
+        most = next((most for pattern, most in _MOST.items() if re.fullmatch(pattern, key)), MAX_NUMBER)
+        if (of_chip and isinstance(typed, bool)) or not least <= number <= most:
+            raise SimgemmError(
+                f"{key} = {shown(typed)} ({where}): it must be a number from {least:g} to {most:,}."
+            )

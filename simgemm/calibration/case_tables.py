@@ -8,15 +8,18 @@ from typing import Any
 
 from simgemm.arch.schema import Arch, Level, Pipe
 from simgemm.case import Layer, read_request
-from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, spellings, squeeze
+from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, spellings
 from simgemm.errors import SimgemmError, unknown
+from simgemm.files import as_path
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem
+from simgemm.spelling import respelt, slips_for, squeeze
 from simgemm.tables import Row, Table, cell_text, column_key, read_table
 
 NO_FLAGS = Layer({}, "on the command line")
 
+_SETTINGS = ("arch", "kernel", "dtype")
 # Likely names of a user's own columns, though they are close to a case value or are a vendor's.
 _ORDINARY_WORDS = frozenset(
     {"time", "title", "file", "patch", "match", "march", "meta", "best", "device", "deviceid", "optype"}
@@ -60,6 +63,8 @@ class CaseTable:
                 raise SimgemmError(f"{path} has no column {name}. Add one, or give --{name} for all rows.")
         if not self.table.rows:
             raise SimgemmError(f"{path} has a header but no rows.")
+        if "arch" in names:
+            self._refuse_flags_that_suit_no_row()
 
     def layer(self, row: Row) -> Layer:
         """The row's own case values."""
@@ -111,6 +116,23 @@ class CaseTable:
         own = [self.table.path.parent / name for name in names if name.lower().endswith(".toml")]
         return [*own, *files_named_by(self.flags)]
 
+    def _refuse_flags_that_suit_no_row(self) -> None:
+        """A mistake in a flag is one mistake, and not one for each row."""
+        of_flags = Layer(self.flag_values, self.flags.where, self.flags.may_run_code)
+        settings = [column for column, name in self.own_names.items() if name in _SETTINGS]
+        kinds = {tuple(map(row.text, settings)) for row in self.table.rows} if self.flag_values else set()
+        errors = []
+        for cells in sorted(kinds):
+            values = dict.fromkeys("mnk", 1) | dict(zip(settings, cells, strict=True))
+            own = Layer(values, f"in {self.table.path}", folder=self.table.path.parent)
+            try:
+                read_request(own, of_flags).check_support()
+                return
+            except SimgemmError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
     def notes(self) -> list[str]:
         """What a user should know about how the columns were read."""
         replaced = [
@@ -124,7 +146,7 @@ class CaseTable:
 
 def files_named_by(flags: Layer) -> list[Path]:
     names = [str(flags.get(name)) for name in ("arch", "kernel")]
-    return [Path(name).expanduser() for name in names if name.lower().endswith((".toml", ".py"))]
+    return [as_path(name) for name in names if name.lower().endswith((".toml", ".py"))]
 
 
 def header_names() -> list[str]:
@@ -189,11 +211,11 @@ def _shipped_name(key: str) -> str:
 def _known_names(flags: Layer) -> Mapping[str, str]:
     kernel = flags.get("kernel")
     if str(kernel).endswith(".py") and flags.may_run_code:
-        kernel = kernel_from_file(Path(kernel))
+        kernel = kernel_from_file(as_path(kernel))
     if isinstance(kernel, type) and issubclass(kernel, Kernel):
         return _shipped_names() | spellings(kernel)
     if kernel is not None:
-        kernel_named(str(kernel).lower().replace("_", "-"), flags.where)
+        kernel_named(respelt(str(kernel), kernel_names()), flags.where)
     return _shipped_names()
 
 
@@ -207,9 +229,8 @@ def _shipped_names() -> dict[str, str]:
 def _refuse_near_miss(column: str, known: Mapping[str, str], path: Path) -> None:
     key = column_key(column)
     meant = None
-    if len(key) > 3 and key not in _ORDINARY_WORDS:
-        close = [name for name in known if len(name) > 3 and _is_one_slip_from(key, name)]
-        meant = known[difflib.get_close_matches(key, close, 1, 0)[0]] if close else None
+    if key not in _ORDINARY_WORDS and (close := slips_for(key, known)):
+        meant = known[difflib.get_close_matches(key, close, 1, 0)[0]]
     for number in (*Arch.model_fields, *Pipe.model_fields, *Level.model_fields):
         if key == f"set{squeeze(number)}" and number != "name":
             meant = f"set.{number}"
@@ -218,12 +239,3 @@ def _refuse_near_miss(column: str, known: Mapping[str, str], path: Path) -> None
             f"The column {column!r} (in {path}) is unknown. Did you mean {meant!r}? "
             f"To pass it through, rename it, say to 'my_{column}'."
         )
-
-
-def _is_one_slip_from(typed: str, name: str) -> bool:
-    """Whether one letter was added, dropped or changed, or two neighbours were swapped."""
-    at = next((at for at, pair in enumerate(zip(typed, name, strict=False)) if pair[0] != pair[1]), None)
-    if at is None:
-        return abs(len(typed) - len(name)) == 1
-    a, b = typed[at:], name[at:]
-    return a[1:] in (b, b[1:]) or a == b[1:] or a[1::-1] + a[2:] == b

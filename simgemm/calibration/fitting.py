@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from simgemm.calibration.validation import Validation, archs_of, nothing_to_use,
 from simgemm.case import Layer
 from simgemm.case_names import set_key
 from simgemm.errors import SimgemmError
-from simgemm.files import check_outputs, replacing
+from simgemm.files import as_path, check_outputs, replacing
 
 DEFAULT_MINUTES = 12.0
 
@@ -42,10 +43,10 @@ class Options:
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.hold_out < 1:
+        if not (isinstance(self.hold_out, Real) and 0 <= self.hold_out < 1):
             raise SimgemmError(f"hold_out = {self.hold_out} must be a share from 0 to below 1, such as 0.25.")
         for name, value in (("sample", self.sample), ("minutes", self.minutes)):
-            if value is not None and not value > 0:
+            if value is not None and not (isinstance(value, Real) and value > 0):
                 raise SimgemmError(f"{name} = {value} must be greater than 0.")
 
 
@@ -98,7 +99,9 @@ def calibrate(
     free, fix = ([names] if isinstance(names, str) else names for names in (free, fix))
     options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs)
     flags = Layer(values, "a keyword", may_run_code=True)
-    return calibrate_files(list(map(Path, files)), flags, None if output is None else Path(output), options)
+    return calibrate_files(
+        list(map(as_path, files)), flags, None if output is None else as_path(output, "output"), options
+    )
 
 
 def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, options: Options) -> Calibration:
@@ -113,10 +116,10 @@ def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, option
         raise nothing_to_use(readings.problems, readings.notes)
     base_name = _base_of(readings, options.base)
     archs = {row.arch: archs[row.arch] for row in readings.rows}
-    check_outputs([output], [*paths, *(path for name in archs for path in lineage(name))])
+    check_outputs([output], [*paths, *(path for name in archs for path in lineage(name))], writes_arch=True)
     family = Family(load_arch(base_name), archs)
     settings = {key: value for name, value in own_values(flags).items() if (key := set_key(name))}
-    base = with_changes(load_arch(base_name), settings, f"set {flags.where}")
+    base = with_changes(load_arch(base_name), settings, flags.where)
     constants = free_constants(base, options.free, options.fix)
     usable = _usable_rows(readings, options.hold_out)
 
@@ -159,7 +162,7 @@ def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, option
         for row in before.scored
     ]
     if output:
-        with replacing(output) as draft:
+        with replacing(output, writes_arch=True) as draft:
             draft.write_text(
                 arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
             )

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from simgemm import files
 from simgemm.arch import load_arch
+from simgemm.arch.loading import parent_of
 
 
 def lineage(name: str) -> list[Path]:
     """The arch's own file, then each one that it extends, in turn."""
     load_arch(name)  # Refuses a circle.
     paths = [files.locate("arch", name).resolve()]
-    while parent := files.read_toml(paths[-1]).get("extends"):
-        paths.append(files.locate("arch", str(parent), paths[-1].parent).resolve())
+    while parent := parent_of(paths[-1]):
+        paths.append(parent.resolve())
     return paths
 
 

@@ -88,7 +88,7 @@ def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Reading
             try:
                 measurement = _measurement(cases, row)
             except SimgemmError as error:
-                readings.problems.append(str(error))
+                readings.problems.append(row.placed(str(error)))
                 continue
             if measurement:
                 readings.rows.append(measurement)

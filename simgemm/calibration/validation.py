@@ -14,9 +14,12 @@ from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
 from simgemm.calibration.predictions import predict_rows
 from simgemm.case import Layer
-from simgemm.case_names import all_spellings, squeeze
+from simgemm.case_names import all_spellings
 from simgemm.errors import SimgemmError, unknown
+from simgemm.files import as_path
+from simgemm.integers import whole_number
 from simgemm.progress import progress
+from simgemm.spelling import squeeze
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,7 +84,7 @@ def validate(
     """
     flags = Layer(values, "a keyword", may_run_code=True)
     names = [by] if isinstance(by, str) else by
-    return validate_files(list(map(Path, files)), flags, names, sample, default_tiling, best_tiling, jobs)
+    return validate_files(list(map(as_path, files)), flags, names, sample, default_tiling, best_tiling, jobs)
 
 
 def validate_files(
@@ -93,8 +96,7 @@ def validate_files(
     best_tiling: bool,
     jobs: int | None,
 ) -> Validation:
-    if sample is not None and sample < 1:
-        raise SimgemmError(f"sample = {sample} must be at least 1.")
+    sample = None if sample is None else whole_number(sample, "sample")
     readings = read_measurements(paths, flags) if paths else _shipped_readings(flags)
     archs = archs_of(readings)
     rows = readings.rows if sample is None else holding_out.stratified(readings.rows, sample)
@@ -141,7 +143,8 @@ def archs_of(readings: Readings) -> dict[str, Arch]:
         try:
             archs[row.arch] = archs.get(row.arch) or load_arch(row.arch, row.where)
         except SimgemmError as error:
-            readings.problems.append(str(error))
+            place = "" if row.where in str(error) else f"The arch {row.where}: "
+            readings.problems.append(f"{place}{error}")
     readings.rows = [row for row in readings.rows if row.arch in archs]
     return archs
 

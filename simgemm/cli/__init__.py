@@ -1,10 +1,16 @@
 """The command line. Each module of `commands` adds its own; they import the library only when they run."""
 
+import errno
 import importlib
 import io
+import os
 import pkgutil
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
 
 import typer
 
@@ -37,7 +43,38 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        make_app()(args=arguments, prog_name="simgemm")
+        with _ending_tidily():
+            make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:
-        print(f"simgemm: {error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
+    except MemoryError:
+        _refuse("This machine has too little memory for that. Use a smaller case, or --fast.")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except OSError as error:
+        # A file's errors are reported where it is used, so this is standard output's.
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.EPIPE:
+            sys.exit(1)
+        _refuse(f"Cannot write the output: {error.strerror}.")
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"simgemm: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Let `kill` remove drafts as Ctrl-C does, and flush while a failure to do so can still be reported."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number)) if is_main else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
+        if sys.stdout:
+            sys.stdout.flush()

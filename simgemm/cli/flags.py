@@ -2,17 +2,49 @@
 
 from typing import TYPE_CHECKING, Any
 
+from typer.core import TyperCommand
+
 from simgemm.errors import SimgemmError
+from simgemm.spelling import slips_for, squeeze
 
 if TYPE_CHECKING:
     from simgemm.case import Layer
 
-TAKES_CASE_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 CASE_HELP = (
     "Any case value is a flag: --arch, --kernel, --m, --n, --k, --dtype, --tile 128x256x256, --stages, "
     "--set cores=28, ... `simgemm show KERNEL` lists them."
 )
 _TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off", "0", "1")
+
+
+class CaseCommand(TyperCommand):
+    """A command that leaves the case's flags, and the plain arguments, in `context.args`."""
+
+    allow_extra_args = True
+    ignore_unknown_options = True
+
+    def invoke(self, ctx: Any) -> Any:
+        options = [name for each in self.get_params(ctx) for name in each.opts]
+        has_own_kernel = any(".py" in word for word in ctx.args)
+        for flag in (word.partition("=")[0] for word in ctx.args):
+            if flag[:1] == "-" and flag[1:2].isalpha():
+                hint = "--output" if flag == "-o" and "--output" in options else f"-{flag}"
+                raise SimgemmError(f"{ctx.info_name} has no option {flag}. Flags take two hyphens: {hint}.")
+            if flag.startswith("--") and not has_own_kernel and _is_foreign(flag[2:]):
+                _refuse_misplaced(flag, options, ctx)
+        return super().invoke(ctx)
+
+
+def _refuse_misplaced(flag: str, options: list[str], context: Any) -> None:
+    """An option that is misspelt, or another command's, is not to be reported as an unknown case value."""
+    if meant := [name for name in options if squeeze(name) == squeeze(flag)] or slips_for(flag, options):
+        raise SimgemmError(f"{context.info_name} has no option {flag}. Did you mean {meant[0]}?")
+    commands = context.parent.command.commands.values()
+    if owners := [each.name for each in commands if any(flag in option.opts for option in each.params)]:
+        raise SimgemmError(
+            f"{flag} is an option of {', '.join(owners)}, but not of {context.info_name}. "
+            f"Accepted: {', '.join(options)}, and case values."
+        )
 
 
 def split_flags(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
@@ -31,10 +63,14 @@ def split_flags(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
         if name == "set":
             key, value = split_assignment(value, "--set")
             name = f"set.{key}"
+            if "=" in value:
+                raise SimgemmError(f"--set {key}={value}: give each number a --set of its own.")
         if not value.strip():
             raise SimgemmError(f"--{name} needs a value.")
         if values.setdefault(name, value) != value:
-            raise SimgemmError(f"--{name} is given twice, as {values[name]} and as {value}.")
+            raise SimgemmError(
+                f"--{name.replace('set.', 'set ', 1)} is given twice, as {values[name]} and as {value}."
+            )
     return plain, values
 
 
@@ -65,13 +101,13 @@ def _value_after(name: str, waiting: list[str]) -> tuple[str, str]:
 
 
 def _is_switch(flag: str) -> bool:
-    from simgemm.case_names import all_spellings, squeeze, switches
+    from simgemm.case_names import all_spellings, switches
 
     return all_spellings().get(squeeze(flag)) in switches()
 
 
 def _is_foreign(flag: str) -> bool:
     """Whether only a user's own kernel could know this flag."""
-    from simgemm.case_names import all_spellings, squeeze
+    from simgemm.case_names import all_spellings
 
     return squeeze(flag) not in all_spellings()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from simgemm import files
-from simgemm.cli.flags import CASE_HELP, TAKES_CASE_FLAGS
+from simgemm.cli.flags import CASE_HELP, CaseCommand
 
 if TYPE_CHECKING:
     from simgemm.explore.report import Report
@@ -21,7 +21,7 @@ Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use. One for
 
 
 def add_command(app: typer.Typer, command: Callable[..., None], takes: str = "[SCENARIO] [OPTIONS]") -> None:
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=CASE_HELP, options_metavar=takes)(command)
+    app.command(cls=CaseCommand, epilog=CASE_HELP, options_metavar=takes)(command)
 
 
 def check_outputs(outputs: Iterable[Path | None], arguments: Iterable[str]) -> None:

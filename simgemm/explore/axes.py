@@ -1,7 +1,9 @@
 """Lists and ranges of values, as flags and Python give them."""
 
 import re
+from collections.abc import Iterator, Sequence, Set
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from simgemm.case_names import TRIPLES
@@ -14,17 +16,19 @@ _RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::\s*([x*]?){_NUMBER})?")
 _FORMS = "Write FIRST:LAST, FIRST:LAST:STEP or FIRST:LAST:xFACTOR, such as 1:6, 16:32:4 or 256:4096:x2."
 
 
-def values_of(name: str, value: Any) -> list[Any]:
+def values_of(name: str, value: Any, most: int = MAX_POINTS) -> list[Any]:
     """The distinct values that `1,2,8:32:8`, a list, a range or a single value stands for."""
     if isinstance(value, str):
         parts: Any = value.split(",")
-    elif isinstance(value, list | tuple | range):
-        parts = value
     elif getattr(value, "ndim", 0) == 1:
-        parts = value.tolist()
+        parts = value[: most + 1].tolist()
+    elif isinstance(value, Sequence | Iterator):
+        parts = list(islice(value, most + 1))
+    elif isinstance(value, Set):
+        parts = sorted(value, key=lambda each: (len(str(each)), str(each)))
     else:
         return [value]
-    _check_count(name, len(parts))
+    _check_count(name, len(parts), most)
     if name in TRIPLES and all(str(size).strip().isdigit() for size in parts):
         return ["x".join(str(size).strip() for size in parts)]
     values: list[Any] = []
@@ -34,10 +38,10 @@ def values_of(name: str, value: Any) -> list[Any]:
         elif not part.strip():
             raise SimgemmError(f"{name} = {value!r} has an empty value.")
         elif ":" in part and not part.lower().endswith((".toml", ".py")):
-            values += _range(name, part)
+            values += _range(name, part, most)
         else:
             values.append(from_text(part.strip()))
-        _check_count(name, len(values))
+        _check_count(name, len(values), most)
     if not values:
         raise SimgemmError(f"{name} = {value!r} has no value.")
     return list({repr(each): each for each in values}.values())
@@ -52,7 +56,7 @@ def from_text(text: str) -> Any:
     return float(text) if re.fullmatch(_NUMBER, text) else text
 
 
-def _range(name: str, text: str) -> list[int | float]:
+def _range(name: str, text: str, most: int) -> list[int | float]:
     match = _RANGE.fullmatch(text)
     if not match:
         raise SimgemmError(f"{name} = {text!r} is not a range. {_FORMS}")
@@ -63,11 +67,13 @@ def _range(name: str, text: str) -> list[int | float]:
         count = int((last - first) / step) + 1
     else:
         raise SimgemmError(f"The range {name} = {text!r} never gets from {first} to {last}. {_FORMS}")
-    _check_count(name, count)
+    _check_count(name, count, most)
+    if not match[3] and first == int(first) and step == int(step):
+        return list(range(int(first), int(first) + count * int(step), int(step)))
     values = (first * step**at if match[3] else first + step * at for at in range(count))
     return [int(value) if value == int(value) else float(value) for value in values]
 
 
-def _check_count(name: str, count: int) -> None:
-    if count > MAX_POINTS:
-        raise SimgemmError(f"{name} has {count:,} values; the limit is {MAX_POINTS:,}.")
+def _check_count(name: str, count: int, most: int) -> None:
+    if count > most:
+        raise SimgemmError(f"{name} has too many values; the limit is {most:,}.")

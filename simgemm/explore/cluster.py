@@ -19,7 +19,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise SimgemmError("A scheduler needs Dask: pip install 'simgemm[cluster]'.") from None
+        raise SimgemmError("A scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,6 +1,6 @@
 """Cases side by side, showing only what differs: in their inputs, in their causes, and in their bits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch.schema import flatten
 from simgemm.case import Layer, resolve, scenario_layer
-from simgemm.errors import SimgemmError
+from simgemm.errors import SimgemmError, shown
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
+from simgemm.program.program import OPERAND_NAMES
 from simgemm.progress import progress
 from simgemm.result import Result
 from simgemm.simulation import python_layers, run_layers
 from simgemm.values.differences import Differences, count_differences
-from simgemm.values.operands import OPERAND_NAMES
 from simgemm.views.text import cell_text, number_text, table
 
 if TYPE_CHECKING:
@@ -180,8 +180,10 @@ def compare(
     A single entry is compared with the shared case. With `verify` or with arrays, outputs are compared too.
     """
     arrays = {name: array for name in OPERAND_NAMES if (array := values.pop(name, None)) is not None}
-    entries = [vs] if isinstance(vs, Mapping | str | Path) else list(vs)
-    variants = variants_of(python_layers(scenario, values), entries, "in vs")
+    entries = [vs] if isinstance(vs, Mapping | str | Path) else vs
+    if not isinstance(entries, Iterable):
+        raise SimgemmError(f"vs = {shown(vs)} must be a list, such as [{{'stages': 1}}, {{'stages': 2}}].")
+    variants = variants_of(python_layers(scenario, values), list(entries), "in vs")
     return compare_variants(variants, arrays, fast, verify, seed)
 
 

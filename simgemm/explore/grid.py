@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, product
@@ -13,8 +14,8 @@ from simgemm import __version__
 from simgemm.analysis.causes import break_down
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.loading import full_key
-from simgemm.case import Layer, Request, read_request
-from simgemm.case_names import all_spellings, expand, set_key, squeeze
+from simgemm.case import FEATURES, Layer, Request, read_request
+from simgemm.case_names import all_spellings, expand, set_key
 from simgemm.errors import SimgemmError
 from simgemm.explore.axes import MAX_POINTS, values_of
 from simgemm.explore.report import flat_case
@@ -22,10 +23,10 @@ from simgemm.kernels import kernel_from_file
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.problem import Problem
 from simgemm.simulation import time_case
+from simgemm.spelling import squeeze
 
 FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
 _PROBES = 32
-_SOME_SIZES = Layer(dict.fromkeys("mnk", 1), "")
 
 
 class Grid:
@@ -45,6 +46,7 @@ class Grid:
                 self._ties[name] = leader
             elif len(values := values_of(name, value)) > 1:
                 self.axes[name] = values
+                self._check_count()
             else:
                 self._fixed[name] = values[0]
         for name, leader in self._ties.items():
@@ -56,9 +58,6 @@ class Grid:
                 "--stages 1:6 --tile-n 64,128,256 --set cores=16:32:4."
             )
         self.count = prod(map(len, self.axes.values()))
-        if self.count > MAX_POINTS:
-            sizes = " x ".join(f"{len(values):,} of {name}" for name, values in self.axes.items())
-            raise SimgemmError(f"The sweep has {self.count:,} points ({sizes}); the limit is {MAX_POINTS:,}.")
         self._chips = self._load_chips()
         requests = self._check()
         names = [
@@ -89,6 +88,11 @@ class Grid:
         figures = {"predicted_us": result.time_us, "tflops": result.tflops, "peak_share": result.peak_share}
         own = {name: value for name, value in shown.items() if name in self.axes or name == "arch"}
         return flat_case(result.case) | own | figures | {"limiter": break_down(result.trace).limiter}
+
+    def _check_count(self) -> None:
+        if (count := prod(map(len, self.axes.values()))) > MAX_POINTS:
+            sizes = " x ".join(f"{len(values):,} of {name}" for name, values in self.axes.items())
+            raise SimgemmError(f"The sweep has {count:,} points ({sizes}); the limit is {MAX_POINTS:,}.")
 
     def _given(self) -> Iterator[tuple[str, Any]]:
         spelt: dict[str, str] = {}
@@ -138,6 +142,8 @@ class Grid:
         for each in errors:
             if str(each).startswith("Unknown kernel"):
                 raise each
+        if not self.axes.keys() & {"dtype", *FEATURES} and not self._ties.keys() & set(FEATURES):
+            _refuse_if_none_is_supported(list(found.values()))
         return list(found.values())
 
     def _swept_keys(self, arch: Arch) -> list[str]:
@@ -156,6 +162,13 @@ class Grid:
             digest.update(request.family.file.read_bytes() if request.family.file else b"")
         # The letter keeps a spreadsheet from taking it for a number.
         return f"s{digest.hexdigest()[:12]}"
+
+
+def _refuse_if_none_is_supported(requests: list[Request]) -> None:
+    for request in requests[1:]:
+        with suppress(SimgemmError):
+            return request.check_support()
+    return requests[0].check_support()
 
 
 @lru_cache(maxsize=16)

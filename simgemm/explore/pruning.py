@@ -6,10 +6,11 @@ from math import ceil
 from typing import Any, TypeVar
 
 from simgemm.case import Layer, read_request
-from simgemm.case_names import spellings, squeeze
+from simgemm.case_names import spellings
 from simgemm.errors import SimgemmError, unknown
 from simgemm.explore.tuning import Space, rank
 from simgemm.problem import Problem
+from simgemm.spelling import squeeze
 
 Config = TypeVar("Config")
 Getter = str | Callable[[Mapping[str, Any]], Any]

@@ -25,9 +25,8 @@ class Report(ABC):
         """The CSV's rows, which `pandas.DataFrame` also takes."""
 
     def to_csv(self, path: str | Path) -> None:
-        files.check_outputs([Path(path)])
         columns = dict.fromkeys(name for row in self.rows() for name in row)
-        write_table(Path(path), list(columns), self.rows())
+        write_table(files.as_path(path), list(columns), self.rows())
 
     def __repr__(self) -> str:
         return str(self)

@@ -103,10 +103,14 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     if not table.rows:
         raise SimgemmError(f"{path} has no rows.")
     axes = table.rows[0].text("axes").split()
+    if not axes:
+        raise SimgemmError(f"axes is empty ({table.rows[0].where}). It must name the values that were swept.")
     table.require(*axes)
     names = {column_key(name): name for name in (*axes, *FIGURES, *BOOKKEEPING)}
     columns = [names.get(column_key(name), name.lower().replace(" ", "_")) for name in table.columns]
     rows = [{name: _cell(row, name) for name in columns} for row in table.rows]
+    for row in rows:
+        row["axes"] = " ".join(axes)
     return sorted(rows, key=lambda row: row["point"] or 0)
 
 

@@ -112,8 +112,8 @@ def sweep(
     """
     layers = python_layers(scenario, values)
     if read is not None:
-        return open_sweep(Path(read), layers)
-    path = None if output is None else Path(output)
+        return open_sweep(files.as_path(read, "read"), layers)
+    path = None if output is None else files.as_path(output, "output")
     files.check_outputs([path], input_files([scenario, values.get("arch"), values.get("kernel")]))
     return run_sweep(Grid(layers), path, fresh, jobs, scheduler)
 

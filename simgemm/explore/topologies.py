@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simgemm.case_names import all_spellings, set_key, squeeze
+from simgemm.case_names import all_spellings, set_key
 from simgemm.errors import SimgemmError, unknown
 from simgemm.integers import ceil_div
 from simgemm.problem import Problem
+from simgemm.spelling import squeeze
 from simgemm.tables import Row, Table, column_key, read_table
 
 MAX_GEMMS = 100_000
@@ -45,7 +46,7 @@ class Network:
 
 
 def read_topology(path: Path) -> Network:
-    table = read_table(path, _KNOWN)
+    table = read_table(path, _KNOWN, MAX_GEMMS)
     convolves = any(name in table for name in _CONVOLUTION)
     table.require(
         *((*_CONVOLUTION, _first_in(table, _FILTERS), _first_in(table, _STRIDES)) if convolves else "mnk")

@@ -12,6 +12,7 @@ from simgemm.case import Case, Layer, Request, read_request
 from simgemm.errors import SimgemmError
 from simgemm.explore.lower_bound import lower_bound_us
 from simgemm.explore.report import Report, flat_case, gain_percent, headline, percent_text
+from simgemm.integers import whole_number
 from simgemm.progress import progress
 from simgemm.result import Result
 from simgemm.simulation import python_layers, time_case
@@ -111,6 +112,7 @@ def tune_layers(
     layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
 ) -> Tuning:
     space = Space(layers)
+    space.request.check_support()
     candidates = candidates_of(space.request)
     with progress("tune", 1) as advance:
         ranking = rank(space, candidates, top, exhaustive, jobs, advance)
@@ -184,8 +186,7 @@ def rank(
 
     With `distinct`, only the first of several candidates that give the same case is listed.
     """
-    if isinstance(top, bool) or not isinstance(top, int) or top < 1:
-        raise SimgemmError(f"top = {top!r} must be a whole number, at least 1.")
+    top = whole_number(top, "top")
     jobs = job_count(jobs)
     problems: dict[int, SimgemmError] = {}
     alike: dict[str, list[int]] = {}

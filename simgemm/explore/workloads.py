@@ -9,19 +9,21 @@ from typing import Any, NamedTuple
 
 from simgemm.analysis.causes import break_down
 from simgemm.case import Case, Layer, read_request, resolve
-from simgemm.case_names import squeeze
 from simgemm.errors import SimgemmError
 from simgemm.explore.axes import values_of
-from simgemm.explore.topologies import MAX_GEMMS, Gemm, Network, read_topology
+from simgemm.explore.topologies import Gemm, Network, read_topology
 from simgemm.explore.transformers import Config, Pass, transformer_network
 from simgemm.explore.tuning import best_case
 from simgemm.explore.workload_report import TimedGemm, Workload
-from simgemm.integers import round_up
+from simgemm.files import as_path
+from simgemm.integers import round_up, whole_number
 from simgemm.progress import progress
 from simgemm.simulation import time_case
+from simgemm.spelling import squeeze
 from simgemm.workers import job_count, parallel_map
 
 DEFAULT_TOKENS = 1024
+MAX_TOKEN_COUNTS = 5000
 
 _SIZES = ("m", "n", "k", "batch")
 _PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n", "k", "m", "nk", "mnk")]
@@ -50,7 +52,7 @@ def workload(
     The other keywords are case values for all of them. `arch` and `kernel` may be lists.
     """
     options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
-    networks = read_networks(Path(path), tokens, options)
+    networks = read_networks(as_path(path), tokens, options)
     for text in next(iter(networks.values())).warnings:
         warnings.warn(text, stacklevel=2)
     return time_networks(networks, Layer(values, "a keyword", may_run_code=True), tune, jobs)
@@ -63,13 +65,11 @@ def read_networks(path: Path, tokens: Any, options: dict[str, Any]) -> dict[int 
         if unused := [*(["tokens"] if tokens is not None else []), *given]:
             raise SimgemmError(f"{unused[0]} is for a Hugging Face config.json, but {path} is read as a CSV.")
         return {None: read_topology(path)}
-    counts = values_of("tokens", DEFAULT_TOKENS if tokens is None else tokens)
-    sizes = [(name, given[name]) for name in ("context", "sequences", "tp") if name in given]
-    for name, value in [*sizes, *(("tokens", count) for count in counts)]:
-        if type(value) is not int or value < 1:
-            raise SimgemmError(f"{name} = {value!r} must be a whole number, at least 1.")
-    if len(counts) > (most := MAX_GEMMS // 20):
-        raise SimgemmError(f"tokens has {len(counts):,} values; the limit is {most:,}.")
+    listed = values_of("tokens", DEFAULT_TOKENS if tokens is None else tokens, MAX_TOKEN_COUNTS)
+    counts = [whole_number(count, "tokens") for count in listed]
+    given |= {
+        name: whole_number(given[name], name) for name in ("context", "sequences", "tp") if name in given
+    }
     config = Config(path)
     return {count: transformer_network(config, Pass(count, **given)) for count in counts}
 
@@ -131,6 +131,7 @@ def _chips(layer: Layer, defaults: Layer) -> list[_Chip]:
         chosen = {"arch": archs[at % len(archs)], "kernel": kernels[at % len(kernels)]}
         own = replace(layer, values=others | chosen)
         request = read_request(defaults, own, Layer(dict.fromkeys("mnk", 1), ""))
+        request.check_features()
         if own.get("dtype") is not None or defaults.get("dtype") is not None:
             try:
                 request.arch.matrix_pipe(request.problem.dtype)

@@ -3,7 +3,6 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -11,7 +10,7 @@ from pydantic.fields import FieldInfo
 from simgemm import files
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.schema import Provenance, flatten
-from simgemm.case import FEATURES, Layer, resolve, scenario_layer
+from simgemm.case import FEATURES, Layer, describes_arch, resolve, scenario_layer
 from simgemm.case_names import ALIASES, TRIPLES
 from simgemm.errors import SimgemmError, unknown
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
@@ -55,9 +54,9 @@ def description(name: str) -> str:
     """Whatever has this name, or is in this file."""
     key = name.lower().replace("_", "-")
     if key.endswith(".py"):
-        parts = [*_kernel(kernel_from_file(Path(name)))]
+        parts = [*_kernel(kernel_from_file(files.as_path(name)))]
     elif key.endswith(".toml"):
-        is_arch = files.read_toml(Path(name).expanduser()).keys() & {"extends", "pipes", "buffers", "memory"}
+        is_arch = describes_arch(files.read_toml(files.as_path(name)))
         parts = [*(_arch(load_arch(name)) if is_arch else _scenario(name))]
     else:
         archs, scenarios = files.shipped("arch"), files.shipped("scenario")

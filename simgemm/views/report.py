@@ -7,7 +7,7 @@ from simgemm.case_names import TRIPLES
 from simgemm.problem import Problem
 from simgemm.program import Phase
 from simgemm.result import RATIO_COLUMNS, Result
-from simgemm.simulation import MAX_TRACE_OPS
+from simgemm.simulation import limit_passed
 from simgemm.views.text import bytes_text, cell_text, counted, number_text
 
 _MOST_RACES = 5
@@ -156,8 +156,8 @@ def _work(phase: Phase) -> str:
 def _ops(result: Result) -> str:
     if not result.folded:
         return f"{result.ops:,}, all simulated"
-    is_large = result.ops > MAX_TRACE_OPS
-    why = f"that is past the limit of {MAX_TRACE_OPS:,}" if is_large else "an estimate was asked for"
+    limit = limit_passed(result.resolved.program)
+    why = f"that is past {limit}" if limit else "an estimate was asked for"
     return (
         f"{result.ops:,}, folded because {why}: {len(result.trace):,} were simulated, with one core for each "
         "class of alike cores and steady loops skipped ahead"

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from simgemm.integers import whole_number
 from simgemm.numerics.formats import Array
 from simgemm.result import Result
 from simgemm.views.captions import FOLDED_NOTE, core_title
@@ -12,6 +13,7 @@ from simgemm.views.selection import Selection, Window, close_up, most_ops
 from simgemm.views.text import number_text, terminal_columns, wrap
 
 MAX_CORES = 256
+MAX_WIDTH = 10_000
 # One for each state. Work is heavy and waiting is light.
 _MARKS = "#.-~:,_"
 _LEAST_COLUMNS_PER_OP = 2
@@ -20,7 +22,7 @@ _TICK_COLUMNS = 12
 
 
 def text_timeline(result: Result, selection: Selection, width: int | None = None) -> str:
-    trace, width = result.trace, width or terminal_columns()
+    trace, width = result.trace, whole_number(width, "width", MAX_WIDTH) if width else terminal_columns()
     lanes, window = Lanes(trace), selection.window(trace)
     names = [trace.pipe_names[pipe] for pipe in lanes.pipes]
     margin = max(map(len, names)) + 2

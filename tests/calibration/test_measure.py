@@ -153,13 +153,15 @@ def test_the_time_is_read_from_the_output_or_refused(output, options, expected):
         (["./absent"], 2, "no such program"),
         ([PYTHON, "--time-pattern", "us"], 2, "needs a group"),
         ([PYTHON, "-o", "cases.csv"], 2, "also an input"),
-        ([PYTHON, "-o", "gemm.py"], 2, "did not write it"),
+        ([PYTHON, "-o", "gemm.py"], 2, "would replace Python code"),
+        ([PYTHON, "-o", "notes.txt"], 2, "did not write it"),
         ([PYTHON, "--stagez", "2"], 2, "Did you mean 'stages'"),
         (["./{label}"], 1, "would let the table choose a program"),
     ],
 )
 def test_mistakes_are_refused_before_anything_runs(cli, folder, arguments, status, message):
     (folder / "cases.csv").write_text("m,n,k,label\n1,8,8,gemm.py\n")
+    (folder / "notes.txt").write_text("mine")
     outcome = cli(*MEASURE, *arguments)
     assert outcome.status == status and message in outcome.err
     assert not (folder / "calls").exists()

@@ -59,7 +59,10 @@ def test_a_byte_order_mark_and_crlf_change_nothing(write):
         ('extends = "toy"\ncores = 1.5', "cores = 1.5"),
         ('extends = "toy"\nmemory.dram.bytes_per_cycle = 0', "dram.bytes_per_cycle = 0"),
         ('extends = "toy"\nmemory.dram.bytes_per_cycle = nan', "dram.bytes_per_cycle = nan"),
-        ('extends = "toy"\nmemory.dram.gb_per_s = 5', "exactly one of bytes_per_cycle and gb_per_s"),
+        (
+            'extends = "toy"\nmemory.dram = { gb_per_s = 5, bytes_per_cycle = 6 }',
+            "exactly one of bytes_per_cycle and gb_per_s",
+        ),
         ('extends = "toy"\ncores = { value = 2, mark = "guessed" }', "guessed.*documented"),
         ('extends = "toy"\nformat_version = 2', "format_version 2; this simgemm reads 1"),
         ('extends = "toy"\ncores = ', "not valid TOML"),

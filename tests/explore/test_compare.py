@@ -58,7 +58,7 @@ def test_outputs_of_other_inputs_are_not_compared(cli):
         (["--vs", "stagse=1"], "Did you mean 'stages'"),
         (["--vs", "stages=1", "--vs", "stages=0"], "In the case stages=0"),
         (["--vs", "stages=1,stages=2"], "twice"),
-        (["--vs", "k=1:1000"], "use sweep"),
+        (["--vs", "k=1:1000"], "the limit is 64"),
         (["--vs", "stages=1", "--plot", "out.bmp"], ".png"),
     ],
 )

@@ -6,9 +6,10 @@ from itertools import product
 
 from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, tensor, type_name
 from simgemm.case import Layer, resolve
-from simgemm.case_names import spellings, squeeze
+from simgemm.case_names import spellings
 from simgemm.errors import SimgemmError
 from simgemm.kernels import kernel_named, kernel_names
+from simgemm.spelling import squeeze
 from simgemm.tables import Row, Table
 
 _SOUND = ("passed", "not_verified")

@@ -12,8 +12,9 @@ from simgemm.calibration.runners import programs
 from simgemm.calibration.runners.row_case import RowCase
 from simgemm.calibration.runners.runner import Runner, Timing
 from simgemm.case import Case
-from simgemm.case_names import all_spellings, squeeze
+from simgemm.case_names import all_spellings
 from simgemm.errors import SimgemmError, unknown
+from simgemm.spelling import squeeze
 
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "\u00b5s": 1.0, "\u03bcs": 1.0, "ms": 1e3, "s": 1e6}
 _UNIT = "|".join(_MICROSECONDS)

@@ -4,6 +4,7 @@ import shutil
 import statistics
 import subprocess
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -42,9 +43,7 @@ def import_torch() -> ModuleType:
     try:
         import torch
     except ImportError:
-        raise SimgemmError(
-            "This needs PyTorch, which is not installed: pip install 'simgemm[cuda]'."
-        ) from None
+        raise SimgemmError("This needs PyTorch, which is not installed: pip install torch.") from None
     module: ModuleType = torch
     return module
 
@@ -91,6 +90,8 @@ class CudaTimer:
 
     def time(self, launches: Sequence[Launch]) -> list[Repeats]:
         torch = self._torch
+        # That warning is about profiles of several cycles, and this has one.
+        warnings.filterwarnings("ignore", ".*Profiler clears events at the end of each cycle", UserWarning)
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             for launch in launches:
                 for _ in range(self._repeats):

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.flags import CaseCommand
 from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
 
 
 def register(app: typer.Typer) -> None:
     usage = "MEASURED.csv ... [OPTIONS]"
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=TABLE_HELP, options_metavar=usage)(calibrate)
+    app.command(cls=CaseCommand, epilog=TABLE_HELP, options_metavar=usage)(calibrate)
 
 
 def calibrate(
@@ -49,7 +49,7 @@ def calibrate(
 
     paths, flags = files_and_flags(context.args)
     check_figure_path(plot)
-    files.check_outputs([output, plot], paths)
+    files.check_outputs([output, plot], paths, writes_arch=True)
     hold_out = Options.hold_out if hold_out is None else hold_out
     minutes = Options.minutes if minutes is None else minutes
     options = Options(base, free or (), fix or (), hold_out, sample, minutes, jobs)

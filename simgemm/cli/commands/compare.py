@@ -65,6 +65,6 @@ def _entries(text: str) -> list[Any]:
         name, value = split_assignment(assignment, "--vs")
         if name in choices:
             raise SimgemmError(f"--vs {text} gives {name} twice. Use one --vs for each case.")
-        choices[name] = values_of(name, value)
+        choices[name] = values_of(name, value, MAX_CASES)
     cases = islice(product(*choices.values()), MAX_CASES + 1)
     return [dict(zip(choices, values, strict=True)) for values in cases]

@@ -7,15 +7,13 @@ from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.flags import CaseCommand
 from simgemm.cli.table_arguments import TABLE_HELP, exit_if_rows_failed, files_and_flags, only_file
 from simgemm.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=TABLE_HELP, options_metavar="CASES.csv [OPTIONS]")(
-        measure
-    )
+    app.command(cls=CaseCommand, epilog=TABLE_HELP, options_metavar="CASES.csv [OPTIONS]")(measure)
 
 
 def measure(

@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.flags import CaseCommand
 from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags, only_file
 
 
 def register(app: typer.Typer) -> None:
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=TABLE_HELP, options_metavar="CASES.csv [OPTIONS]")(
-        predict
-    )
+    app.command(cls=CaseCommand, epilog=TABLE_HELP, options_metavar="CASES.csv [OPTIONS]")(predict)
 
 
 def predict(

@@ -10,13 +10,13 @@ from typing import Annotated, Any
 import typer
 
 from simgemm import files
-from simgemm.cli.flags import CASE_HELP, TAKES_CASE_FLAGS, case_layers
+from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers
 from simgemm.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
     usage = "[SCENARIO] [OPTIONS]"
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=CASE_HELP, options_metavar=usage)(run)
+    app.command(cls=CaseCommand, epilog=CASE_HELP, options_metavar=usage)(run)
 
 
 def _file(flag: str, text: str, metavar: str = "FILE.npy") -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import TAKES_CASE_FLAGS
+from simgemm.cli.flags import CaseCommand
 from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
 
 _HELP = f"{TABLE_HELP} With no file, --arch and --kernel choose among the shipped measurements."
@@ -14,7 +14,7 @@ _HELP = f"{TABLE_HELP} With no file, --arch and --kernel choose among the shippe
 
 def register(app: typer.Typer) -> None:
     usage = "[MEASURED.csv ...] [OPTIONS]"
-    app.command(context_settings=TAKES_CASE_FLAGS, epilog=_HELP, options_metavar=usage)(validate)
+    app.command(cls=CaseCommand, epilog=_HELP, options_metavar=usage)(validate)
 
 
 def validate(
