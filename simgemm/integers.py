@@ -25,4 +25,4 @@ def whole_number(value: object, name: str, most: int = 1 << 62) -> int:
         raise SimgemmError(f"{name} = {shown(value)} must be a whole number, at least 1.")
     if not value <= most:
         raise SimgemmError(f"{name} = {shown(value)} is past the limit of {most:,}.")
-    return floor(value)
+    return int(floor(value))  # noqa: RUF046 (a numpy integer's floor need not be an int)

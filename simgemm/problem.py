@@ -10,6 +10,7 @@ from simgemm.numerics.formats import FORMATS, format_named
 
 MAX_DIMENSION = 1 << 24
 MAX_BATCH = 1 << 20
+MAX_SPLITS = 1024
 
 
 def _not_a_truth_value(value: Any) -> Any:
@@ -63,7 +64,9 @@ class Problem(Values):
     alpha: float = Field(1.0, description="The factor of A B.")
     beta: float = Field(0.0, description="The factor of C. At 0, C is not read.")
     has_bias: bool = Field(False, description="Whether a vector of n values is added to each row.")
-    split_k: Size = Field(1, le=1024, description="How many parts of k are computed apart and then added.")
+    split_k: Size = Field(
+        1, le=MAX_SPLITS, description="How many parts of k are computed apart and then added."
+    )
     scale_group_m: Size | None = Field(None, description="Rows of A that share a scale.")
     scale_group_n: Size | None = Field(None, description="Columns of B that share a scale.")
     scale_group_k: Size | None = Field(None, description="Steps of k that share a scale.")

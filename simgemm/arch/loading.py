@@ -105,7 +105,7 @@ def _read(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], dict[
     if path.resolve() in children:
         chain = " -> ".join(file.name for file in (*children, path))
         raise SimgemmError(f"The `extends` of {path} is circular: {chain}.")
-    if len(children) > MAX_EXTENDS:
+    if len(children) >= MAX_EXTENDS:
         raise SimgemmError(f"{children[0]} extends a chain of more than the limit of {MAX_EXTENDS} files.")
     if (version := own.get(respelt("format_version", own), FORMAT_VERSION)) != FORMAT_VERSION:
         raise SimgemmError(f"{path} has format_version {version!r}; this simgemm reads {FORMAT_VERSION}.")
@@ -164,7 +164,7 @@ def _validate(table: dict[str, Any], where: str) -> Arch:
 def _check_numbers(given: Mapping[str, Any], values: Mapping[str, Any], where: str) -> None:
     """Within these bounds, times stay finite and counts fit 64 bits."""
     for key, typed in given.items():
-        if type(number := values.get(key)) not in (int, float):
+        if isinstance(number := values.get(key), bool) or not isinstance(number, int | float):
             continue
         # A kernel's table has counts, costs and switches alike, and there true stands for 1.
         of_chip = not key.startswith("kernels.")

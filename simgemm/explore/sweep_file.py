@@ -108,9 +108,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     table.require(*axes)
     names = {column_key(name): name for name in (*axes, *FIGURES, *BOOKKEEPING)}
     columns = [names.get(column_key(name), name.lower().replace(" ", "_")) for name in table.columns]
-    rows = [{name: _cell(row, name) for name in columns} for row in table.rows]
-    for row in rows:
-        row["axes"] = " ".join(axes)
+    rows = [{name: _cell(row, name) for name in columns} | {"axes": " ".join(axes)} for row in table.rows]
     return sorted(rows, key=lambda row: row["point"] or 0)
 
 

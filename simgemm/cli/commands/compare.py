@@ -43,9 +43,12 @@ def compare(
     check_outputs([output, plot], [*context.args, *(vs or ())])
     check_figure_path(plot)
     entries = [entry for text in vs or () for entry in _entries(text)]
-    comparison = compare_variants(
-        variants_of(case_layers(context.args), entries, "in --vs"), {}, fast, verify, seed
-    )
+    variants = variants_of(case_layers(context.args), entries, "in --vs")
+    if plot:
+        from simgemm.views.plots.timeline import check_room
+
+        check_room(len(variants))
+    comparison = compare_variants(variants, {}, fast, verify, seed)
     if plot:
         save_figure(comparison.plot(), plot)
     show(comparison, as_json, output)

@@ -28,6 +28,11 @@ _LABEL_COLUMNS = 145
 _FOREIGN = "#A8A8A8"
 
 
+def check_room(timelines: int) -> None:
+    if timelines > MAX_RESULTS:
+        raise SimgemmError(f"One plot has room for {MAX_RESULTS} timelines, not {timelines}.")
+
+
 def draw(result: Result, selection: Selection) -> Figure:
     painter, window = _Painter(result, selection), selection.window(result.trace)
     detail = close_up(painter.spans, window, _CLOSE_UP_OPS) if painter.is_crowded(window) else None
@@ -44,8 +49,7 @@ def draw(result: Result, selection: Selection) -> Figure:
 
 def draw_several(results: Sequence[Result], labels: Sequence[str] | None, selection: Selection) -> Figure:
     """One timeline above another, on the same axis."""
-    if len(results) > MAX_RESULTS:
-        raise SimgemmError(f"One plot has room for {MAX_RESULTS} timelines, not {len(results)}.")
+    check_room(len(results))
     painters = [_Painter(result, selection) for result in results]
     window_us = np.array(selection.window(*(result.trace for result in results))) / painters[0].clock_mhz
     heights = [len(painter.names) * _LANE_INCHES + 0.4 for painter in painters]

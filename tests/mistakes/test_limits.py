@@ -1,0 +1,63 @@
+"""Does the manual state the code's limits, and do the extremes below them get a time?"""
+
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+import simgemm
+
+LIMITS = {
+    "A case": "problem.MAX_DIMENSION problem.MAX_BATCH problem.MAX_SPLITS program.program.MAX_WORK_ITEMS "
+    "kernels.common.own.watcher.MAX_WRITTEN_OPS",
+    "A trace": "simulation.MAX_TRACE_OPS simulation.MAX_TRACE_TILES",
+    "Values": "values.executor.MAX_VALUE_BYTES values.executor.MAX_VALUE_OPS",
+    "A chip": "arch.schema.MAX_CORES arch.loading.MAX_BUFFER_BYTES arch.loading.MAX_NUMBER "
+    "arch.loading.MIN_RATE arch.loading.MAX_EXTENDS",
+    "Many cases": "explore.comparing.MAX_CASES explore.axes.MAX_POINTS explore.tuning.MAX_CANDIDATES "
+    "explore.topologies.MAX_GEMMS explore.workloads.MAX_TOKEN_COUNTS explore.profiler.flags.MAX_RUNS "
+    "explore.profiler.runs.MAX_SELECTIONS workers.MAX_JOBS_FOR_EACH_CORE",
+    "Files that are read": "files.MAX_TOML_BYTES kernels.MAX_KERNEL_BYTES "
+    "explore.transformers.MAX_CONFIG_BYTES tables.MAX_TABLE_BYTES tables.MAX_TABLE_ROWS "
+    "tables.MAX_TABLE_COLUMNS tables.MAX_TITLE_LINES matrix_files.MAX_MATRIX_FILE_BYTES",
+    "Views": "views.page.MAX_OPS views.page.MAX_BYTES views.perfetto.MAX_OPS "
+    "views.plots.timeline.MAX_RESULTS views.plots.timeline.MAX_CORES views.plots.buffers.MAX_CORES "
+    "views.plots.buffers.MAX_SLOTS views.plots.tiles.MAX_TILES_ACROSS views.text_timeline.MAX_CORES "
+    "views.text_timeline.MAX_WIDTH",
+}
+UNITS = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
+ARCHS = ["toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "kunpeng-920f", "apple-m4", "h100-sxm"]
+
+
+@pytest.mark.parametrize("heading", LIMITS)
+def test_the_manual_has_the_codes_limits(heading):
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    cells = re.findall(r"\| ([\d,.]+) ?(\w*) \|$", section, re.MULTILINE)
+    names = (name.rpartition(".") for name in LIMITS[heading].split())
+    assert [float(number.replace(",", "")) * UNITS[unit] for number, unit in cells] == [
+        getattr(importlib.import_module(f"simgemm.{module}"), name) for module, _, name in names
+    ]
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (4186116, 64, 9), (65536, 65536, 65536)])
+def test_extreme_shapes_get_a_time_below_the_peak(arch, sizes):
+    assert 0 < simgemm.estimate(arch=arch, **dict(zip("mnk", sizes, strict=True))).peak_share < 1
+
+
+def test_a_run_of_few_ops_but_many_tiles_is_folded_and_says_why():
+    result = simgemm.simulate(arch="toy", m=4186116, n=64, k=9)
+    assert result.folded and "past the limit of 100,000 tiles" in " ".join(str(result).split())
+
+
+def test_too_many_timelines_are_refused_before_any_case_runs(cli, folder, monkeypatch):
+    monkeypatch.delattr("simgemm.explore.comparing.run_layers")
+    outcome = cli("compare", "case.toml", "--vs", "m=1:17", "--plot", "all.png")
+    assert outcome.status == 2 and "room for 16" in outcome.err
+
+
+def test_a_table_of_too_many_columns(cli, folder):
+    (folder / "wide.csv").write_text("m,n,k" + "".join(f",c{at}" for at in range(1000)) + "\n1,1,1\n")
+    assert "limit of 1,000 columns" in cli("predict", "wide.csv", "--arch", "toy").err
