@@ -43,7 +43,7 @@ def require_hopper() -> Any:
     if not torch.cuda.is_available() or torch.cuda.get_device_capability()[0] != 9:
         raise SimgemmError("This needs an NVIDIA Hopper card (H100 or H200), and torch sees none here.")
     if importlib.util.find_spec("triton") is None:
-        raise SimgemmError("This needs Triton, which is not installed: pip install 'simgemm[cuda]'.")
+        raise SimgemmError("This needs Triton, which is not installed: pip install triton.")
     return torch
 
 
