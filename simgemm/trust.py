@@ -14,7 +14,8 @@ class Trust:
 
 def trust_in(case: Case) -> Trust:
     arch = case.arch
-    accuracy = None if case.kernel.file else arch.accuracy.get(case.kernel.name)
+    # A user's kernel, which is watched, was never measured, even if it inherits a shipped one's name.
+    accuracy = None if case.program.watch else arch.accuracy.get(case.kernel.name)
     if accuracy is None:
         time = "uncalibrated: no measured error for this chip and kernel"
     else:

@@ -2,10 +2,12 @@
 `KernelTmeWarpSpecialized` on MP31, and the kernels of CUTLASS and cuBLAS on Hopper."""
 
 from collections.abc import Iterator, Mapping
+from math import lcm
 from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.errors import SimgemmError
+from simgemm.integers import round_up
 from simgemm.kernels.common.alignment import check_alignment, check_plain_layouts, contiguous_axis
 from simgemm.kernels.common.kernel import Kernel
 from simgemm.kernels.common.mutlass_names import ALIASES, REFUSALS
@@ -67,7 +69,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         values = tiling.conventions(chip, given)
         if "tile_m" not in given or "tile_n" not in given:
             # If nothing is legal, `check` says why of a plain tile.
-            plain = {"tile_m": given.get("tile_m", 128), "tile_n": given.get("tile_n", 128)}
+            plain = {f"tile_{axis}": given.get(f"tile_{axis}", _plain_side(problem, axis)) for axis in "mn"}
             values |= next(iter(tiling.ranked_tilings(chip, values)), plain)
         groups = tiling.groups_for(chip, values["tile_m"], values["tile_n"], values)
         # cuBLAS's names show that its raster runs along n exactly when its clusters do.
@@ -200,6 +202,11 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
             if group and side % group:
                 raise SimgemmError(f"scale_group_{axis} = {group} must divide tile_{axis} = {side}.")
+
+
+def _plain_side(problem: Problem, axis: str) -> int:
+    """At least 128, in whole groups of scales."""
+    return round_up(128, lcm(64, getattr(problem, f"scale_group_{axis}") or 1))
 
 
 def _check_problem(problem: Problem, arch: Arch) -> None:

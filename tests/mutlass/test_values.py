@@ -116,3 +116,11 @@ def test_the_epilogue_rounds_beta_c_and_alpha_acc_before_their_sum():
     c = random.standard_normal((16, 16), np.float32)
     result = simgemm.simulate("mutlass-sgemm", a=a, b=b, c=c, alpha=0.3, beta=0.7)
     assert np.array_equal(result.output, np.float32(0.3) * (a @ b) + np.float32(0.7) * c)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(64, 96), (192, 48), (256, 256)])
+def test_the_default_tile_holds_whole_groups_of_unusual_sizes(rows, columns):
+    groups = {"scale_group_m": rows, "scale_group_n": columns, "scale_group_k": 128}
+    assert simgemm.estimate(
+        arch="mtt-s5000", dtype="e4m3", m=256, n=256, k=256, verify=True, **groups
+    ).verified

@@ -6,6 +6,7 @@ from math import prod
 
 from simgemm.integers import ceil_div
 from simgemm.kernels.common.alignment import access_bytes
+from simgemm.kernels.common.loops import walk
 from simgemm.kernels.common.register_epilogue import RegisterEpilogue
 from simgemm.kernels.common.split_k import k_parts
 from simgemm.kernels.specialized.chip import Chip, Share
@@ -190,8 +191,8 @@ class Schedule:
         self, tile: Tile, first: Position, steps: int, from_zero: bool, group: Position | None
     ) -> None:
         """A run of K tiles that the matrix unit sums without a break."""
-
-        def step(index: Position, is_first: bool, is_last: bool) -> None:
+        for at, _, is_first, is_last in walk(tile, steps, 1, self.stages, first_apart=True, last_apart=True):
+            index = first + at
             self._produce(tile.agent("producer"), index, group if is_first else None)
             for consumer in self.consumers:
                 agent = tile.agent(consumer.name)
@@ -199,12 +200,6 @@ class Schedule:
                 if is_first and not from_zero and group is not None:
                     self._on_vector(agent, consumer, "rescale", [group - 1, group])
                 self._consume(agent, consumer, index, is_first, is_last, from_zero)
-
-        if steps > 1:
-            step(first, True, False)
-        with tile.loop(steps - 2, self.stages) as before:
-            step(before + first + 1, False, False)
-        step(first + (steps - 1), steps == 1, True)
 
     def _produce(self, producer: Agent, index: Position, group: Position | None) -> None:
         params, cost = self.params, self.chip.cost
