@@ -20,17 +20,25 @@ from simgemm.numerics.formats import FORMATS, Array
 
 MAX_MATRIX_FILE_BYTES = 4 << 30
 
+_MAPPED_BYTES = 16 << 20
 _NARROW = {entry.storage_name: entry for entry in FORMATS.values() if not hasattr(np, entry.storage_name)}
 
 
 def load_matrix(path: str | Path) -> Array:
     """The array in a .npy file, from `save_matrix` or `np.save`. Pickles are never loaded."""
-    path = files.as_path(path)
+    return read_matrix(files.as_path(path))
+
+
+def read_matrix(path: Path, lazily: bool = False) -> Array:
+    """`lazily` maps a large file, so that its shape can be refused before its data is read."""
     try:
         with path.open("rb") as file:
             _check_header(file, path)
             file.seek(0)
-            array = npy.read_array(file, allow_pickle=False)
+            if lazily and path.stat().st_size > _MAPPED_BYTES:
+                array = np.asarray(npy.open_memmap(path, mode="c"))
+            else:
+                array = npy.read_array(file, allow_pickle=False)
     except OSError as error:
         raise SimgemmError(f"Cannot read {path}: {error.strerror or error}.") from None
     if (names := array.dtype.names) and len(names) == 1 and names[0] in _NARROW:

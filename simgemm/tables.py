@@ -20,7 +20,7 @@ MAX_TABLE_BYTES = 64 << 20
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_COLUMNS = 1000
 MAX_TITLE_LINES = 100
-_HEADER_CHARACTERS = 1 << 16
+MAX_LINE_CHARACTERS = 100_000
 
 # A spreadsheet runs such text as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
@@ -143,6 +143,11 @@ def read_table(path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS)
     text = files.read_text(path, MAX_TABLE_BYTES)
     if text.count("\n") > max_rows + MAX_TITLE_LINES:
         raise SimgemmError(f"{path} has more than the limit of {max_rows:,} rows. Split it.")
+    if long := re.search(rf"^.{{{MAX_LINE_CHARACTERS + 1}}}", text, re.MULTILINE):
+        line = text.count("\n", 0, long.start()) + 1
+        raise SimgemmError(
+            f"{path}, line {line} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+        )
     skipped, delimiter = _find_header(path, text, list(known))
     records = _records(path, text, skipped, delimiter)
     line, whole_header = next(records)
@@ -193,9 +198,7 @@ def _find_header(path: Path, text: str, known: list[str]) -> tuple[int, str]:
     weak = None
     for skipped, line in enumerate(islice(_lines(text), MAX_TITLE_LINES)):
         counts = {
-            delimiter: len(
-                keys & {column_key(cell).strip('"') for cell in line[:_HEADER_CHARACTERS].split(delimiter)}
-            )
+            delimiter: len(keys & {column_key(cell).strip('"') for cell in line.split(delimiter)})
             for delimiter in ",;\t|"
         }
         delimiter = max(counts, key=counts.__getitem__)

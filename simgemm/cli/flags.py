@@ -28,7 +28,7 @@ class CaseCommand(TyperCommand):
         has_own_kernel = any(".py" in word for word in ctx.args)
         for flag in (word.partition("=")[0] for word in ctx.args):
             if flag[:1] == "-" and flag[1:2].isalpha():
-                hint = "--output" if flag == "-o" and "--output" in options else f"-{flag}"
+                hint = {"-o": "--output", "-h": "--help"}.get(flag, f"-{flag}")
                 raise SimgemmError(f"{ctx.info_name} has no option {flag}. Flags take two hyphens: {hint}.")
             if flag.startswith("--") and not has_own_kernel and _is_foreign(flag[2:]):
                 _refuse_misplaced(flag, options, ctx)

@@ -16,6 +16,10 @@ _RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::\s*([x*]?){_NUMBER})?")
 _FORMS = "Write FIRST:LAST, FIRST:LAST:STEP or FIRST:LAST:xFACTOR, such as 1:6, 16:32:4 or 256:4096:x2."
 
 
+class TooManyValuesError(SimgemmError):
+    """A list or a range is longer than its use allows."""
+
+
 def values_of(name: str, value: Any, most: int = MAX_POINTS) -> list[Any]:
     """The distinct values that `1,2,8:32:8`, a list, a range or a single value stands for."""
     if isinstance(value, str):
@@ -44,7 +48,7 @@ def values_of(name: str, value: Any, most: int = MAX_POINTS) -> list[Any]:
         _check_count(name, len(values), most)
     if not values:
         raise SimgemmError(f"{name} = {value!r} has no value.")
-    return list({repr(each): each for each in values}.values())
+    return values if len(parts) == 1 else list({repr(each): each for each in values}.values())
 
 
 def from_text(text: str) -> Any:
@@ -76,4 +80,4 @@ def _range(name: str, text: str, most: int) -> list[int | float]:
 
 def _check_count(name: str, count: int, most: int) -> None:
     if count > most:
-        raise SimgemmError(f"{name} has too many values; the limit is {most:,}.")
+        raise TooManyValuesError(f"{name} has too many values; the limit is {most:,}.")

@@ -17,7 +17,7 @@ from simgemm.arch.loading import full_key
 from simgemm.case import FEATURES, Layer, Request, read_request
 from simgemm.case_names import all_spellings, expand, set_key
 from simgemm.errors import SimgemmError
-from simgemm.explore.axes import MAX_POINTS, values_of
+from simgemm.explore.axes import MAX_POINTS, TooManyValuesError, values_of
 from simgemm.explore.report import flat_case
 from simgemm.kernels import kernel_from_file
 from simgemm.kernels.common.kernel import Kernel
@@ -44,9 +44,8 @@ class Grid:
             # `n` is also how BLAS spells a layout.
             if leader != name and leader in given and not (name.startswith("layout") and leader == "n"):
                 self._ties[name] = leader
-            elif len(values := values_of(name, value)) > 1:
+            elif len(values := self._values_of(name, value)) > 1:
                 self.axes[name] = values
-                self._check_count()
             else:
                 self._fixed[name] = values[0]
         for name, leader in self._ties.items():
@@ -89,10 +88,18 @@ class Grid:
         own = {name: value for name, value in shown.items() if name in self.axes or name == "arch"}
         return flat_case(result.case) | own | figures | {"limiter": break_down(result.trace).limiter}
 
-    def _check_count(self) -> None:
-        if (count := prod(map(len, self.axes.values()))) > MAX_POINTS:
-            sizes = " x ".join(f"{len(values):,} of {name}" for name, values in self.axes.items())
-            raise SimgemmError(f"The sweep has {count:,} points ({sizes}); the limit is {MAX_POINTS:,}.")
+    def _values_of(self, name: str, value: Any) -> list[Any]:
+        """A further axis's values. They are not even listed if they would make too many points."""
+        most = MAX_POINTS // prod(map(len, self.axes.values()))
+        try:
+            # A tile's three sizes count as three values here.
+            if len(values := values_of(name, value, max(most, 3))) <= most:
+                return values
+        except TooManyValuesError:
+            pass
+        sizes = [f"{len(values):,} of {axis}" for axis, values in self.axes.items()]
+        counts = " x ".join([*sizes, f"over {most:,} of {name}"])
+        raise SimgemmError(f"The sweep has too many points ({counts}); the limit is {MAX_POINTS:,}.")
 
     def _given(self) -> Iterator[tuple[str, Any]]:
         spelt: dict[str, str] = {}

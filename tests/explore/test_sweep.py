@@ -94,7 +94,7 @@ def test_plots_show_the_points():
         (["--stages", "1:b"], "not a range"),
         (["--stages", "1,,2"], "empty value"),
         (["--stages", "1:1e30"], "the limit is 1,000,000"),
-        (["--stages", "1:2000", "--batch", "1:2000"], "4,000,000 points"),
+        (["--stages", "1:2000", "--batch", "1:2000"], "2,000 of stages x over 500 of batch"),
         (["--set", "coers=1:4"], "Did you mean 'cores'"),
         (["--kernel", "simple,simpel"], "Unknown kernel"),
         (["--stages", "1:2", "--metric", "speed"], "Unknown metric"),

@@ -2,8 +2,10 @@
 
 import importlib
 import re
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import simgemm
@@ -20,7 +22,8 @@ LIMITS = {
     "explore.profiler.runs.MAX_SELECTIONS workers.MAX_JOBS_FOR_EACH_CORE",
     "Files that are read": "files.MAX_TOML_BYTES kernels.MAX_KERNEL_BYTES "
     "explore.transformers.MAX_CONFIG_BYTES tables.MAX_TABLE_BYTES tables.MAX_TABLE_ROWS "
-    "tables.MAX_TABLE_COLUMNS tables.MAX_TITLE_LINES matrix_files.MAX_MATRIX_FILE_BYTES",
+    "tables.MAX_TABLE_COLUMNS tables.MAX_TITLE_LINES tables.MAX_LINE_CHARACTERS "
+    "matrix_files.MAX_MATRIX_FILE_BYTES",
     "Views": "views.page.MAX_OPS views.page.MAX_BYTES views.perfetto.MAX_OPS "
     "views.plots.timeline.MAX_RESULTS views.plots.timeline.MAX_CORES views.plots.buffers.MAX_CORES "
     "views.plots.buffers.MAX_SLOTS views.plots.tiles.MAX_TILES_ACROSS views.text_timeline.MAX_CORES "
@@ -56,6 +59,30 @@ def test_too_many_timelines_are_refused_before_any_case_runs(cli, folder, monkey
     monkeypatch.delattr("simgemm.explore.comparing.run_layers")
     outcome = cli("compare", "case.toml", "--vs", "m=1:17", "--plot", "all.png")
     assert outcome.status == 2 and "room for 16" in outcome.err
+
+
+def test_a_large_matrix_is_refused_before_it_is_read(cli, folder):
+    np.lib.format.open_memmap("a.npy", "w+", "f2", (4096, 8192))
+    cli("run", "case.toml")  # So that imports are not counted.
+    tracemalloc.start()
+    outcome = cli("run", "--arch", "toy", "--a", "a.npy", "--b", "a.npy")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "b must be k x n" in outcome.err and peak_bytes < 8 << 20
+
+
+def test_a_large_matrix_gives_the_same_values(cli, folder, monkeypatch):
+    monkeypatch.setattr("simgemm.matrix_files._MAPPED_BYTES", 0)
+    a = np.arange(64, dtype="f4").reshape(8, 8) % 5
+    np.save("a.npy", np.asfortranarray(a.astype(">f4")))
+    np.save("b.npy", a)
+    cli("run", "--arch", "toy", "--a", "a.npy", "--b", "b.npy", "--output", "d.npy")
+    assert (np.load("d.npy") == a @ a).all()
+
+
+def test_an_endless_line(cli, folder):
+    (folder / "long.csv").write_text("m,n,k\n1,1,1" + ",x" * 50_000)
+    assert "line 2 is longer" in cli("predict", "long.csv", "--arch", "toy").err
 
 
 def test_a_table_of_too_many_columns(cli, folder):

@@ -66,7 +66,7 @@ def run(
     ] = None,
 ) -> None:
     """Simulate one case."""
-    from simgemm.matrix_files import load_matrix, save_matrix
+    from simgemm.matrix_files import read_matrix, save_matrix
     from simgemm.pto_sample import run_sample, sample_paths
     from simgemm.simulation import run_layers
     from simgemm.views.outputs import Outputs, pair_plots
@@ -93,7 +93,7 @@ def run(
     if pto_data:
         result = run_sample(pto_data, layers, fast=fast)
     else:
-        arrays = {name: load_matrix(path) for name, path in matrices.items() if path}
+        arrays = {name: read_matrix(path, lazily=True) for name, path in matrices.items() if path}
         result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
     if output:
         save_matrix(output, result.output)
