@@ -14,7 +14,7 @@ from simgemm.numerics.formats import FORMATS, Array, Format, format_named, forma
 from simgemm.numerics.mx import quantize_mx
 from simgemm.problem import Problem
 from simgemm.program import Tensor
-from simgemm.program.program import OPERAND_NAMES as OPERAND_NAMES
+from simgemm.program.program import OPERAND_NAMES
 
 _MX_OF = {"e4m3": "mxfp8", "e5m2": "mxfp8_e5m2"}
 _NEEDED_BY = {"c": "beta is not 0", "bias": "has_bias is set"}
