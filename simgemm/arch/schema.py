@@ -154,9 +154,6 @@ class Level(Record):
     drift_while_running: NonNegativeFloat = Field(
         0, description="Drift during a block's own run, over the drift that comes of replacing blocks."
     )
-    drift_with_company: NonNegativeFloat = Field(
-        0, description="More of that for each further block on a core."
-    )
     drift_spread: NonNegativeFloat = Field(
         0,
         description="How far apart drifted blocks are, as a share of a block's run. A cache must span that.",

@@ -11,11 +11,11 @@ import numpy as np
 from simgemm.arch import Level
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Op, Phase, Tensor
+from simgemm.program.program import OPERAND_NAMES
 
 MAX_ANALYSED_ITEMS = 1 << 15
 # Caches are not exact LRU, so hits fade out over this share of the capacity on either side of it.
 _FADE = 0.25
-_INPUTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
 
 Stream = tuple[Tensor, bool]
 """A tensor, and whether it is being stored."""
@@ -137,13 +137,11 @@ def _repeated(reads: list[_Reads], waves: int) -> Array:
 def _in_step(phase: Phase, level: Level, drift: Array) -> Array:
     """The share of each wave's blocks that keep step, given how much drift each wave adds.
 
-    Blocks come apart mostly by being replaced at different times. They also do as they run, and more so if
-    they share a core, where they take unequal turns.
+    Blocks come apart mostly by being replaced at different times. They also do a little as they run.
     """
     started = np.arange(len(drift)) // phase.tiles_per_block * phase.tiles_per_block
     so_far = np.cumsum(drift)
-    running = level.drift_while_running + level.drift_with_company * (phase.lanes / phase.cores - 1)
-    return np.asarray(np.exp(-(so_far - drift)[started] - running * (so_far - drift / 2)))
+    return np.asarray(np.exp(-(so_far - drift)[started] - level.drift_while_running * (so_far - drift / 2)))
 
 
 def _filter(
@@ -164,7 +162,7 @@ def _filter(
             passed[:, index] = max(0, 1 - capacity * level.dirty_share / written)
             missed[:, index] = 0
             continue
-        warm = phase.program.problem.l2 == "warm" or (tensor.name not in _INPUTS and copies == 1)
+        warm = phase.program.problem.l2 == "warm" or (tensor.name not in OPERAND_NAMES and copies == 1)
         hit_by_gap[0] = hit_if_warm if warm else 0
         missing = read.bytes * (1 - hit_by_gap[read.gap])
         fetched = missing * read.first

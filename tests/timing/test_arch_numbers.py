@@ -96,7 +96,6 @@ PROBES = {
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
     "Level.merge_share": ("l2.merge_share", 0, SLOWER, {"set": MERGING}),
     "Level.drift_bytes": ("l2.drift_bytes", 1e12, FASTER, DRIFTED),
-    "Level.drift_with_company": ("l2.drift_with_company", 100, SLOWER, DRIFTED | {"set": CROWDED_L2}),
     "Level.drifted_merge_cores": ("l2.drifted_merge_cores", 16, FASTER, DRIFTED),
     "Level.drifted_merge_share": ("l2.drifted_merge_share", 0, SLOWER, DRIFTED),
 }
