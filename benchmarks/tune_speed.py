@@ -12,7 +12,16 @@ import simgemm
 from simgemm.arch import load_arch
 from simgemm.views.text import table
 
-CHIPS = ("toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "mtt-s5000", "kunpeng-920f", "h100-sxm")
+CHIPS = (
+    "toy",
+    "ascend-910b1",
+    "ascend-950pr",
+    "mtt-s4000",
+    "mtt-s5000",
+    "kunpeng-920f",
+    "apple-m4",
+    "h100-sxm",
+)
 
 
 def main() -> None:

@@ -26,6 +26,8 @@ from simgemm.program import Program, Tensor
 
 _MOST_EXPANDED_K = 4096
 _BLOCKS_SEARCHED = 40
+# Plain rows seldom beat bands, and a team is slow to simulate where one thread is the default.
+_LIKELIEST_BLOCKS = 8
 
 
 def _origin(info: ValidationInfo) -> str:
@@ -112,12 +114,15 @@ class KuplMma(Kernel[Params]):
             for atom in ATOMS.values()
             if (atom.dtype, atom.k, atom.in_kupl) == (default.dtype, default.k, default.in_kupl)
         ]
-        for chosen in combinations(given, atom=twins, threads={_threads(problem, arch, given), arch.cores}):
+        threads = _threads(problem, arch, given)
+        for chosen in combinations(given, atom=twins, threads={threads, arch.cores}):
             atom, in_use = _atoms(problem, {**given, **chosen})
             blocks = ranked_blocks(problem, arch, in_use, chosen["threads"], _with_depth(atom, given))
-            for block in islice(blocks, _BLOCKS_SEARCHED):
+            searched = _BLOCKS_SEARCHED if chosen["threads"] == threads else _LIKELIEST_BLOCKS
+            for rank, block in enumerate(islice(blocks, searched)):
                 has_bands = block.tile_m < problem.m and block.tile_n < problem.n
-                for order in combinations(given, group_m=(1, 6) if has_bands else (1,)):
+                heights = (1, 6) if rank < _LIKELIEST_BLOCKS else (6,)
+                for order in combinations(given, group_m=heights if has_bands else (1,)):
                     yield chosen | block._asdict() | order
 
     @property

@@ -17,6 +17,8 @@ from simgemm.numerics.formats import FORMATS
 from simgemm.problem import Problem, Size, Values
 from simgemm.program import Program, Tile
 
+_MANY_TILES = 1024
+
 
 class Params(Values):
     tile_m: Size = Field(32, description="Rows of D in a tile.")
@@ -36,13 +38,20 @@ class Simple(Kernel[Params]):
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         sizes = (16, 32, 64, 128)
-        return combinations(
+        points = combinations(
             given,
             tile_m=covering(sizes, problem.m),
             tile_n=covering(sizes, problem.n),
             tile_k=covering(sizes, problem.k),
             stages=(1, 2, 3, 4),
         )
+        # A core with very many tiles gains no balance from small ones, which only add loads.
+        fitting = list(arch.buffers.values())[-1].capacity_bytes / FORMATS[problem.acc_dtype].bytes
+        share_of_core = problem.batch * problem.m * problem.n / arch.cores
+        candidates = [(point["tile_m"] * point["tile_n"], point) for point in points]
+        largest = max((area for area, _ in candidates if area <= fitting), default=0)
+        least_area = min(largest / 4, share_of_core / _MANY_TILES)
+        return (point for area, point in candidates if area >= least_area)
 
     def check(self) -> None:
         if FORMATS[self.problem.dtype].block:
