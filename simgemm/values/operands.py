@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from simgemm.case import Layer
-from simgemm.case_names import squeeze
 from simgemm.errors import SimgemmError
 from simgemm.integers import ceil_div
 from simgemm.numerics.arrays import as_array, is_raw, read_as
@@ -15,6 +14,7 @@ from simgemm.numerics.mx import quantize_mx
 from simgemm.problem import Problem
 from simgemm.program import Tensor
 from simgemm.program.program import OPERAND_NAMES
+from simgemm.spelling import squeeze
 
 _MX_OF = {"e4m3": "mxfp8", "e5m2": "mxfp8_e5m2"}
 _NEEDED_BY = {"c": "beta is not 0", "bias": "has_bias is set"}
