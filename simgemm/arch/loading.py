@@ -54,7 +54,8 @@ def with_changes(arch: Arch, changes: Mapping[str, Any], where: str = "set") -> 
     changed = _validate(table | {"provenance": arch.provenance}, where)
     values = dict(flatten(changed.model_dump()))
     _check_numbers(given, values, where)
-    applied = {key: values[key] for key in (*arch.changes, *given) if values[key] is not None}
+    keys = (*arch.changes, *given)
+    applied = {key: values[key] for key in keys if values[key] is not None or not _other_bandwidth(key)}
     return changed.model_copy(update={"changes": applied})
 
 
