@@ -87,10 +87,11 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         _check_problem(problem, arch)
         chip = Chip(problem, arch)
         values = tiling.conventions(chip, given)
+        loads = {"loads": "threads"} if values["loads"] == "threads" else {}
         depths = (values["tile_k"], 2 * values["tile_k"])
         for tiles in tiling.ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]:
             for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
-                yield tiles | rest
+                yield tiles | rest | loads
 
     def __init__(self, problem: Problem, params: SpecializedParams, arch: Arch) -> None:
         self.chip = Chip(problem, arch)

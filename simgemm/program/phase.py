@@ -19,6 +19,8 @@ from simgemm.program.work import Items, Work
 if TYPE_CHECKING:
     from simgemm.program.program import Program
 
+MAX_RING_SLOTS = 4096
+
 
 @dataclass(eq=False, repr=False)
 class Phase:
@@ -59,6 +61,10 @@ class Phase:
             raise unknown("tensor", holds, self.program.tensors, f"for the ring {name!r}")
         if min(slots, *shape) < 1:
             raise SimgemmError(f"The ring {name!r} has {slots} slots of {shape}; each must be at least 1.")
+        if slots > MAX_RING_SLOTS:
+            raise SimgemmError(
+                f"The ring {name!r} in {buffer} has {slots:,} slots; the limit is {MAX_RING_SLOTS:,}."
+            )
         tensor = self.program.tensors[holds]
         full, free = Semaphore(f"{name} full", 0, "data"), Semaphore(f"{name} free", slots, "slot")
         held = format_named(dtype, f"for the ring {name!r}") if dtype else tensor.format

@@ -12,7 +12,7 @@ import simgemm
 
 LIMITS = {
     "A case": "problem.MAX_DIMENSION problem.MAX_BATCH problem.MAX_SPLITS program.program.MAX_WORK_ITEMS "
-    "kernels.common.own.watcher.MAX_WRITTEN_OPS",
+    "kernels.common.own.watcher.MAX_WRITTEN_OPS program.phase.MAX_RING_SLOTS",
     "A trace": "simulation.MAX_TRACE_OPS simulation.MAX_TRACE_TILES",
     "Values": "values.executor.MAX_VALUE_BYTES values.executor.MAX_VALUE_OPS",
     "A chip": "arch.schema.MAX_CORES arch.loading.MAX_BUFFER_BYTES arch.loading.MAX_NUMBER "
@@ -30,7 +30,16 @@ LIMITS = {
     "views.text_timeline.MAX_WIDTH",
 }
 UNITS = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
-ARCHS = ["toy", "ascend-910b1", "ascend-950pr", "mtt-s4000", "kunpeng-920f", "apple-m4", "h100-sxm"]
+ARCHS = [
+    "toy",
+    "ascend-910b1",
+    "ascend-950pr",
+    "mtt-s4000",
+    "mtt-s5000",
+    "kunpeng-920f",
+    "apple-m4",
+    "h100-sxm",
+]
 
 
 @pytest.mark.parametrize("heading", LIMITS)
@@ -48,6 +57,19 @@ def test_the_manual_has_the_codes_limits(heading):
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (4186116, 64, 9), (65536, 65536, 65536)])
 def test_extreme_shapes_get_a_time_below_the_peak(arch, sizes):
     assert 0 < simgemm.estimate(arch=arch, **dict(zip("mnk", sizes, strict=True))).peak_share < 1
+
+
+def test_an_odd_pitch_on_the_s5000_runs_unless_a_configuration_is_named():
+    case = {"arch": "mtt-s5000", "m": 256, "n": 64, "k": 9}
+    assert "loads by threads" in simgemm.estimate(**case).trust.time
+    assert simgemm.tune(**case).legal > 1
+    with pytest.raises(simgemm.SimgemmError, match="k = 9 must be a multiple of 2"):
+        simgemm.estimate(**case, tile="128x64x64")
+
+
+def test_a_huge_register_file_does_not_make_an_endless_ring():
+    with pytest.raises(simgemm.SimgemmError, match="the limit is 4,096"):
+        simgemm.estimate(arch="apple-m4", m=64, n=64, k=64, set={"z.capacity_bytes": 1 << 30})
 
 
 def test_a_run_of_few_ops_but_many_tiles_is_folded_and_says_why():

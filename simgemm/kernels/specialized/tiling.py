@@ -16,6 +16,7 @@ from simgemm.problem import Problem
 _LONGEST_SIDE = 384
 _CLUSTERS = ((1, 1), (1, 2), (2, 1), (1, 4), (4, 1))
 _SHORTLIST = 24
+_CONFIGURATION = {"tile_m", "tile_n", "tile_k", "schedule"}
 # What accumulators take in the largest tiles of cuBLAS.
 _REGISTER_SHARE = 0.69
 
@@ -33,7 +34,9 @@ def accumulator_copies(problem: Problem, scaling_order: str) -> int:
 def conventions(chip: Chip, given: Mapping[str, Any]) -> Choices:
     """The values that follow from the chip's library and the problem, whatever the tile."""
     problem, aligned_bytes = chip.problem, chip.count("dma_align_bytes")
-    misaligned = access_bytes(problem) < aligned_bytes and chip.count("falls_back_to_thread_loads")
+    # One who names a configuration asks whether the library can run it. One who names none asks for a time.
+    may_fall_back = chip.count("falls_back_to_thread_loads") or not given.keys() & _CONFIGURATION
+    misaligned = access_bytes(problem) < aligned_bytes and may_fall_back
     stages_d = chip.count("staging_bytes") and access_bytes(problem, "c") >= aligned_bytes
     depth = int(chip.count("default_tile_k_bytes") / problem.element_bytes)
     if group_k := problem.scale_group_k or problem.promote_k:
