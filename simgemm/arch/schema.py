@@ -180,7 +180,12 @@ class Level(Record):
     def copy_of(self, core: Any, cores: int) -> Any:
         """Which copy of this level serves a core, or each of an array of cores."""
         size = self.shared_by_cores or cores
-        return core % -(-cores // size) if self.interleaved else core // size
+        if not self.interleaved:
+            return core // size
+        # Each round starts further on, so that every fourth tile, say, does not always meet the same copies.
+        copies = -(-cores // size)
+        rounds = core // copies
+        return (core + rounds * (rounds - 1) // 2) % copies
 
 
 class Arch(Record):

@@ -143,7 +143,7 @@ def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, option
         )
     if solution.ran_out_of_time:
         readings.notes.append(
-            f"The fit had not settled after {options.minutes:g} minutes. Allow more with --minutes."
+            f"The fit did not settle within {options.minutes:g} minutes. Allow more with --minutes."
         )
 
     shapes = {row.measured.shape for row in sample}

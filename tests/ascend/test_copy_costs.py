@@ -13,7 +13,7 @@ PLAIN = {
     "fixpipe.bytes_per_cycle": 16,
     "l2.miss_slowdown": 0,
     "l2.same_address_cores": 32,
-    "l2.drift_bytes": 1e30,
+    "l2.drift_bytes": 1e12,
 }
 COPY_CYCLES = 64 * 64 * 2 / 16
 

@@ -179,6 +179,7 @@ def test_version_1_results_still_open(cli, tmp_path):
     assert "this simgemm reads 1" in cli("sweep", "--read", later).err
 
 
+@pytest.mark.full
 def test_dask_gives_the_same_rows_although_a_worker_dies(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     values = {**FOUR_STEPS, "batch": "1:40", "stages": "1:4"}

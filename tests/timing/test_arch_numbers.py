@@ -84,7 +84,12 @@ PROBES = {
     "Level.capacity_bytes": ("l2.capacity_bytes", 1 << 20, FASTER),
     "Level.usable_share": ("l2.usable_share", 0.1, SLOWER),
     "Level.dirty_share": ("l2.dirty_share", 0, SLOWER),
-    "Level.fetch_bytes": ("l2.fetch_bytes", 256, FASTER, {"stages": 1, "split_k": 1}),
+    "Level.fetch_bytes": (
+        "l2.fetch_bytes",
+        256,
+        FASTER,
+        {"stages": 1, "split_k": 1, "layout_b": "column", "set": {"dram.latency_cycles": 20_000}},
+    ),
     "Level.miss_slowdown": ("l2.miss_slowdown", 20, SLOWER),
     "Level.same_address_cores": ("l2.same_address_cores", 0.2, SLOWER),
     "Level.outside_slowdown": ("l2.outside_slowdown", 5000, SLOWER, HOPPER | {"m": 100}),
