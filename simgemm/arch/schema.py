@@ -160,7 +160,8 @@ class Level(Record):
     )
     drift_bytes: PositiveFloat | None = Field(
         None,
-        description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted.",
+        description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted. Merging "
+        "and `drift_spread` count only the bytes that the level cannot deliver while the core multiplies.",
     )
 
     @model_validator(mode="after")
