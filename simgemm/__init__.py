@@ -36,7 +36,7 @@ _HOMES = {
     "unpack": "layout",
     "unpack_fp4": "numerics.mx",
     "validate": "calibration.validation",
-    "workload": "explore.workloads",
+    "workload": "workloads.timing",
 }
 
 # Type checkers and editors see the same names as plain imports, and so catch a misspelt one.
@@ -49,7 +49,6 @@ if TYPE_CHECKING:
     from simgemm.explore.pruning import triton_pruner as triton_pruner
     from simgemm.explore.sweeping import sweep as sweep
     from simgemm.explore.tuning import tune as tune
-    from simgemm.explore.workloads import workload as workload
     from simgemm.kernels.common.kernel import Kernel as Kernel
     from simgemm.layout import Layout as Layout
     from simgemm.layout import pack as pack
@@ -71,6 +70,7 @@ if TYPE_CHECKING:
     from simgemm.simulation import estimate as estimate
     from simgemm.simulation import simulate as simulate
     from simgemm.views.plots import plot as plot
+    from simgemm.workloads.timing import workload as workload
 else:
     __all__ = sorted(_HOMES)
 

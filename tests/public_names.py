@@ -24,7 +24,6 @@ from simgemm.explore.comparing import Comparison
 from simgemm.explore.profiler import flags as profiler_flags
 from simgemm.explore.sweeping import Sweep
 from simgemm.explore.tuning import Tiling, Tuning
-from simgemm.explore.workload_report import TimedGemm, Total, Workload
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.numerics import formats
 from simgemm.numerics.units import UNITS
@@ -36,6 +35,7 @@ from simgemm.values.differences import Differences
 from simgemm.values.ordering import Race
 from simgemm.values.verification import Verification
 from simgemm.views.plots import VIEWS
+from simgemm.workloads.report import TimedGemm, Total, Workload
 
 PINNED = Path(__file__).with_suffix(".txt")
 

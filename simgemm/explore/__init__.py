@@ -1,1 +1,1 @@
-"""What-if questions, each answered by simulating many cases: compare, sweep, tune and whole workloads."""
+"""What-if questions, each answered by simulating many cases: compare, sweep and tune."""

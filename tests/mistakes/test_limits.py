@@ -18,10 +18,10 @@ LIMITS = {
     "A chip": "arch.schema.MAX_CORES arch.loading.MAX_BUFFER_BYTES arch.loading.MAX_NUMBER "
     "arch.loading.MIN_RATE arch.loading.MAX_EXTENDS",
     "Many cases": "explore.comparing.MAX_CASES explore.axes.MAX_POINTS explore.tuning.MAX_CANDIDATES "
-    "explore.topologies.MAX_GEMMS explore.workloads.MAX_TOKEN_COUNTS explore.profiler.flags.MAX_RUNS "
+    "workloads.topologies.MAX_GEMMS workloads.timing.MAX_TOKEN_COUNTS explore.profiler.flags.MAX_RUNS "
     "explore.profiler.runs.MAX_SELECTIONS workers.MAX_JOBS_FOR_EACH_CORE",
     "Files that are read": "files.MAX_TOML_BYTES kernels.MAX_KERNEL_BYTES "
-    "explore.transformers.MAX_CONFIG_BYTES tables.MAX_TABLE_BYTES tables.MAX_TABLE_ROWS "
+    "workloads.transformers.MAX_CONFIG_BYTES tables.MAX_TABLE_BYTES tables.MAX_TABLE_ROWS "
     "tables.MAX_TABLE_COLUMNS tables.MAX_TITLE_LINES tables.MAX_LINE_CHARACTERS "
     "matrix_files.MAX_MATRIX_FILE_BYTES",
     "Views": "views.page.MAX_OPS views.page.MAX_BYTES views.perfetto.MAX_OPS "

@@ -41,7 +41,7 @@ def workload(
     --arch takes a list, to show chips side by side.
     """
     from simgemm.case import Layer
-    from simgemm.explore.workloads import read_networks, time_networks
+    from simgemm.workloads.timing import read_networks, time_networks
 
     paths, values = split_flags(command.args)
     if len(paths) != 1:

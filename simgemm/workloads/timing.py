@@ -11,16 +11,16 @@ from simgemm.analysis.causes import break_down
 from simgemm.case import Case, Layer, read_request, resolve
 from simgemm.errors import SimgemmError
 from simgemm.explore.axes import values_of
-from simgemm.explore.topologies import Gemm, Network, read_topology
-from simgemm.explore.transformers import Config, Pass, transformer_network
 from simgemm.explore.tuning import best_case
-from simgemm.explore.workload_report import TimedGemm, Workload
 from simgemm.files import as_path
 from simgemm.integers import round_up, whole_number
 from simgemm.progress import progress
 from simgemm.simulation import time_case
 from simgemm.spelling import squeeze
 from simgemm.workers import job_count, parallel_map
+from simgemm.workloads.report import TimedGemm, Workload
+from simgemm.workloads.topologies import Gemm, Network, read_topology
+from simgemm.workloads.transformers import Config, Pass, transformer_network
 
 DEFAULT_TOKENS = 1024
 MAX_TOKEN_COUNTS = 5000

@@ -7,8 +7,8 @@ from typing import Any
 
 from simgemm import files
 from simgemm.errors import SimgemmError, unknown
-from simgemm.explore.topologies import Gemm, Network
 from simgemm.integers import ceil_div
+from simgemm.workloads.topologies import Gemm, Network
 
 MAX_CONFIG_BYTES = 16 << 20
 
