@@ -17,7 +17,7 @@ from simgemm.calibration.figures import Figures, figures_of  # noqa: E402
 from simgemm.calibration.measurements import shipped_files  # noqa: E402
 from simgemm.calibration.reports import COLUMNS, figure_text, given_columns  # noqa: E402
 from simgemm.calibration.validation import Validation  # noqa: E402
-from simgemm.files import replacing  # noqa: E402
+from simgemm.support.files import replacing  # noqa: E402
 from simgemm.views.style import save_figure  # noqa: E402
 
 PAGE = ROOT / "docs" / "accuracy.md"

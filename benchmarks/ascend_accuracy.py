@@ -4,7 +4,7 @@ import csv
 from statistics import mean, median
 
 import simgemm
-from simgemm.files import DATA
+from simgemm.support.files import DATA
 
 MEASUREMENTS = DATA / "measurements"
 PIPES = ("cube", "mte2", "mte1", "fixpipe")

@@ -6,7 +6,7 @@ from functools import cache
 from statistics import mean
 
 import simgemm
-from simgemm.files import DATA
+from simgemm.support.files import DATA
 
 NOT_CASE_VALUES = (
     *("format_version", "id", "time_us", "tiling_known", "held_out"),

@@ -5,11 +5,11 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from simgemm import files
 from simgemm.arch import load_arch
-from simgemm.case import Layer, read_request
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Layer, read_request
 from simgemm.kernels import kernel_names
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
 
 _PREFERRED_ARCHS = ("h100-sxm", "ascend-910b1", "ascend-950pr")
 

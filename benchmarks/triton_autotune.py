@@ -15,7 +15,7 @@ from itertools import product
 import simgemm
 from simgemm.calibration.runners.torch_timing import CudaTimer, Launch
 from simgemm.calibration.runners.triton_runner import operands, require_hopper
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 
 SHAPES = ((3328, 5120, 2560), (192, 9216, 3072), (1152, 1280, 6656), (6656, 3584, 768), (48, 6400, 5120))
 TILES = (

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 
 import simgemm
-from simgemm.case import Layer, read_request
+from simgemm.cases.case import Layer, read_request
 
 STORED = Path(__file__).with_name("h100-exhaustive.csv")
 COMMON = {"arch": "h100-sxm", "kernel": "triton-tma", "out_dtype": "bf16", "layout_b": "column"}

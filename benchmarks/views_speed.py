@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import simgemm
-from simgemm.result import Result
+from simgemm.run.result import Result
 from simgemm.views.plots import VIEWS
 from simgemm.views.style import save_figure
 from simgemm.views.text import table

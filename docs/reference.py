@@ -11,13 +11,13 @@ from pydantic.fields import FieldInfo
 
 import simgemm
 from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
-from simgemm.case import FEATURES
-from simgemm.case_names import ALIASES, TRIPLES, squeeze
+from simgemm.cases.case import FEATURES
+from simgemm.cases.names import ALIASES, TRIPLES, squeeze
 from simgemm.cli import make_app
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.numerics.formats import _SPELLINGS as TYPE_SPELLINGS
 from simgemm.numerics.formats import FORMATS
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 
 MARK = "<!-- reference.py writes from here to the end -->\n"
 

@@ -7,33 +7,33 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `simgemm --help` does not wait for numpy.
 _HOMES = {
-    "Kernel": "kernels.common.kernel",
-    "Layout": "layout",
+    "Kernel": "kernels.shared.kernel",
+    "Layout": "numerics.layout",
     "Program": "program",
-    "Result": "result",
+    "Result": "run.result",
     "Semaphore": "program",
-    "SimgemmError": "errors",
-    "Size": "problem",
+    "SimgemmError": "support.errors",
+    "Size": "operators.gemm",
     "Tile": "program",
     "TileGrid": "program",
-    "Values": "problem",
+    "Values": "operators.gemm",
     "calibrate": "calibration.fitting",
     "compare": "explore.comparing",
     "dequantize_mx": "numerics.mx",
-    "estimate": "simulation",
+    "estimate": "run.simulation",
     "kupl": "kupl",
-    "load_matrix": "matrix_files",
-    "matmul": "product",
-    "pack": "layout",
+    "load_matrix": "numerics.matrix_files",
+    "matmul": "run.matmul",
+    "pack": "numerics.layout",
     "pack_fp4": "numerics.mx",
     "plot": "views.plots",
     "quantize_mx": "numerics.mx",
-    "save_matrix": "matrix_files",
-    "simulate": "simulation",
+    "save_matrix": "numerics.matrix_files",
+    "simulate": "run.simulation",
     "sweep": "explore.sweeping",
     "triton_pruner": "explore.pruning",
     "tune": "explore.tuning",
-    "unpack": "layout",
+    "unpack": "numerics.layout",
     "unpack_fp4": "numerics.mx",
     "validate": "calibration.validation",
     "workload": "workloads.timing",
@@ -44,31 +44,31 @@ if TYPE_CHECKING:
     from simgemm import kupl as kupl
     from simgemm.calibration.fitting import calibrate as calibrate
     from simgemm.calibration.validation import validate as validate
-    from simgemm.errors import SimgemmError as SimgemmError
     from simgemm.explore.comparing import compare as compare
     from simgemm.explore.pruning import triton_pruner as triton_pruner
     from simgemm.explore.sweeping import sweep as sweep
     from simgemm.explore.tuning import tune as tune
-    from simgemm.kernels.common.kernel import Kernel as Kernel
-    from simgemm.layout import Layout as Layout
-    from simgemm.layout import pack as pack
-    from simgemm.layout import unpack as unpack
-    from simgemm.matrix_files import load_matrix as load_matrix
-    from simgemm.matrix_files import save_matrix as save_matrix
+    from simgemm.kernels.shared.kernel import Kernel as Kernel
+    from simgemm.numerics.layout import Layout as Layout
+    from simgemm.numerics.layout import pack as pack
+    from simgemm.numerics.layout import unpack as unpack
+    from simgemm.numerics.matrix_files import load_matrix as load_matrix
+    from simgemm.numerics.matrix_files import save_matrix as save_matrix
     from simgemm.numerics.mx import dequantize_mx as dequantize_mx
     from simgemm.numerics.mx import pack_fp4 as pack_fp4
     from simgemm.numerics.mx import quantize_mx as quantize_mx
     from simgemm.numerics.mx import unpack_fp4 as unpack_fp4
-    from simgemm.problem import Size as Size
-    from simgemm.problem import Values as Values
-    from simgemm.product import matmul as matmul
+    from simgemm.operators.gemm import Size as Size
+    from simgemm.operators.gemm import Values as Values
     from simgemm.program import Program as Program
     from simgemm.program import Semaphore as Semaphore
     from simgemm.program import Tile as Tile
     from simgemm.program import TileGrid as TileGrid
-    from simgemm.result import Result as Result
-    from simgemm.simulation import estimate as estimate
-    from simgemm.simulation import simulate as simulate
+    from simgemm.run.matmul import matmul as matmul
+    from simgemm.run.result import Result as Result
+    from simgemm.run.simulation import estimate as estimate
+    from simgemm.run.simulation import simulate as simulate
+    from simgemm.support.errors import SimgemmError as SimgemmError
     from simgemm.views.plots import plot as plot
     from simgemm.workloads.timing import workload as workload
 else:

@@ -10,14 +10,14 @@ import numpy as np
 
 from simgemm.arch import Arch, load_arch
 from simgemm.engine import run_program
-from simgemm.errors import SimgemmError
-from simgemm.kernels.sme.atoms import Atom, atom_named, atom_repeats, store_atom_named
-from simgemm.kernels.sme.caches import level_holding
-from simgemm.kernels.sme.calls import Call, body_of
-from simgemm.layout import Layout, Mode
+from simgemm.kernels.arm.sme.atoms import Atom, atom_named, atom_repeats, store_atom_named
+from simgemm.kernels.arm.sme.caches import level_holding
+from simgemm.kernels.arm.sme.calls import Call, body_of
 from simgemm.numerics.formats import FORMATS, Array
-from simgemm.problem import MAX_DIMENSION
-from simgemm.product import matmul
+from simgemm.numerics.layout import Layout, Mode
+from simgemm.operators.gemm import MAX_DIMENSION
+from simgemm.run.matmul import matmul
+from simgemm.support.errors import SimgemmError
 
 __all__ = [
     "Core",

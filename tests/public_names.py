@@ -12,28 +12,28 @@ import typer
 from manual import ROOT, prose
 
 import simgemm
-from simgemm import files, layout
 from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
 from simgemm.calibration.figures import Figures
 from simgemm.calibration.fitting import Calibration, Estimate
 from simgemm.calibration.validation import Validation
-from simgemm.case_names import spellings, squeeze
+from simgemm.cases.names import spellings, squeeze
 from simgemm.cli import make_app
 from simgemm.explore.advice import Suggestion
 from simgemm.explore.comparing import Comparison
-from simgemm.explore.profiler import flags as profiler_flags
 from simgemm.explore.sweeping import Sweep
 from simgemm.explore.tuning import Tiling, Tuning
 from simgemm.kernels import kernel_named, kernel_names
-from simgemm.numerics import formats
+from simgemm.numerics import formats, layout
 from simgemm.numerics.units import UNITS
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 from simgemm.program.ops import Ring, Slot
 from simgemm.program.program import Phase
 from simgemm.program.tile import Agent
+from simgemm.support import files
 from simgemm.values.differences import Differences
 from simgemm.values.ordering import Race
 from simgemm.values.verification import Verification
+from simgemm.vendors.profiler import flags as profiler_flags
 from simgemm.views.plots import VIEWS
 from simgemm.workloads.report import TimedGemm, Total, Workload
 
@@ -83,8 +83,8 @@ def parameters(function, public=None):
 
 def attributes(kind):
     assigned = re.findall(r"self\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", inspect.getsource(kind))
-    own = (vars(base) for base in kind.__mro__ if base.__module__.startswith("simgemm"))
-    return {*inspect.get_annotations(kind), *assigned}.union(*own)
+    bases = [base for base in kind.__mro__ if base.__module__.startswith("simgemm")]
+    return set(assigned).union(*map(vars, bases), *map(inspect.get_annotations, bases))
 
 
 def python_names():

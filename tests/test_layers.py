@@ -4,12 +4,11 @@ import ast
 import re
 from pathlib import Path
 
-from simgemm import files
 from simgemm.kernels import kernel_names
+from simgemm.support import files
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "simgemm"
-EXCEPTIONS = {("result", "views")}
 
 
 def layers():
@@ -45,12 +44,12 @@ def test_a_module_imports_only_from_the_rows_above():
         for other in imported(path)
         if other != owner and other in depth and depth[other] >= depth[owner]
     }
-    assert upward == EXCEPTIONS
+    assert upward == set()
 
 
 def test_the_engine_and_the_executor_name_no_chip_or_kernel():
     names = {*files.shipped("arch"), *kernel_names()}
     for path, owner in modules().items():
-        if owner in ("engine", "memory", "values"):
+        if owner in ("engine", "values"):
             nodes = ast.walk(ast.parse(path.read_bytes()))
             assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import simgemm
-from simgemm import files
 from simgemm.cli import main
+from simgemm.support import files
 from simgemm.values.seeded import seeded_inputs
 from simgemm.views.style import BLUE, INK, ORANGE, figure_bytes, styled_figure
 

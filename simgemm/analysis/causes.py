@@ -8,10 +8,10 @@ import numpy as np
 
 from simgemm.analysis.critical_path import CriticalPath, critical_path
 from simgemm.analysis.stalls import find_stalls, of_kind
-from simgemm.integers import ceil_div
-from simgemm.memory.prices import price_of
+from simgemm.engine.prices import price_of
+from simgemm.engine.trace import Trace
 from simgemm.program import Phase, Program
-from simgemm.trace import Trace
+from simgemm.support.integers import ceil_div
 
 _MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "clock", "idle_cores")
 _LABELS = {

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.engine.trace import TRAILED, Trace
 from simgemm.numerics.formats import Array
-from simgemm.trace import TRAILED, Trace
 
 
 class CriticalPath(NamedTuple):

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
-from simgemm.trace import Trace
 
 
 @dataclass(frozen=True)

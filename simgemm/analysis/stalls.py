@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.analysis.critical_path import CriticalPath
+from simgemm.engine.trace import FIRST_SEMAPHORE, TRAILED, Trace
 from simgemm.numerics.formats import Array
-from simgemm.trace import FIRST_SEMAPHORE, TRAILED, Trace
 
 _GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch")
 _FREE_SLOT, _STORE, _LATENCY, _LAST_RESULT, _ISSUING, _LAUNCH = range(1, len(_GENERAL))

@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
-from simgemm.errors import SimgemmError, unknown
 from simgemm.numerics.formats import format_named
-from simgemm.spelling import respelt, slips_for
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.spelling import respelt, slips_for
 
 _SECTIONS: dict[str, type[BaseModel]] = {
     "pipes": Pipe,

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simgemm import files
 from simgemm.arch.keys import own_keys
 from simgemm.arch.schema import FORMAT_VERSION, MAX_CORES, Arch, flatten
-from simgemm.errors import SimgemmError, invalid, shown, unknown
-from simgemm.spelling import respelt, squeeze
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, invalid, shown, unknown
+from simgemm.support.spelling import respelt, squeeze
 
 MAX_NUMBER = 10**12
 MIN_RATE = 1e-6

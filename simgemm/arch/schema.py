@@ -13,8 +13,8 @@ from pydantic import (
     model_validator,
 )
 
-from simgemm.errors import SimgemmError, unknown
 from simgemm.numerics.formats import format_named
+from simgemm.support.errors import SimgemmError, unknown
 
 FORMAT_VERSION = 1
 MAX_CORES = 4096

@@ -9,8 +9,8 @@ from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.arch.schema import FORMAT_VERSION
-from simgemm.calibration.estimates import Estimate
 from simgemm.calibration.figures import ScoredRow, figures_of
+from simgemm.calibration.fitted_values import Estimate
 from simgemm.calibration.holding_out import SHAPES_SOURCE
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from simgemm.arch.schema import Arch, Level, Pipe
-from simgemm.case import Layer, read_request
-from simgemm.case_names import TRIPLES, all_spellings, expand, set_key, spellings
-from simgemm.errors import SimgemmError, unknown
-from simgemm.files import as_path
+from simgemm.cases.case import Layer, read_request
+from simgemm.cases.names import TRIPLES, all_spellings, expand, set_key, spellings
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
-from simgemm.kernels.common.kernel import Kernel
-from simgemm.problem import Problem
-from simgemm.spelling import respelt, slips_for, squeeze
-from simgemm.tables import Row, Table, cell_text, column_key, read_table
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.files import as_path
+from simgemm.support.spelling import respelt, slips_for, squeeze
+from simgemm.support.tables import Row, Table, cell_text, column_key, read_table
 
 NO_FLAGS = Layer({}, "on the command line")
 

@@ -7,8 +7,8 @@ from math import exp, log
 
 from simgemm.arch import Arch, with_changes
 from simgemm.arch.loading import full_key
-from simgemm.calibration.predictions import Prediction
-from simgemm.errors import SimgemmError, unknown
+from simgemm.calibration.modelled_rows import Prediction
+from simgemm.support.errors import SimgemmError, unknown
 
 _DIGITS = 5
 

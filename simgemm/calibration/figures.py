@@ -7,7 +7,7 @@ from statistics import fmean, median
 import numpy as np
 
 from simgemm.calibration.measurements import Measurement
-from simgemm.calibration.predictions import Prediction
+from simgemm.calibration.modelled_rows import Prediction
 
 _LEAST_TO_RANK = 3
 _SHORTLIST = 3

@@ -14,17 +14,17 @@ from simgemm.calibration import holding_out
 from simgemm.calibration.arch_writing import arch_text
 from simgemm.calibration.case_tables import own_values
 from simgemm.calibration.constants import Constant, free_constants
-from simgemm.calibration.estimates import Estimate, estimates_of
 from simgemm.calibration.figures import ScoredRow
+from simgemm.calibration.fitted_values import Estimate, estimates_of
 from simgemm.calibration.least_squares import solve
 from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements
 from simgemm.calibration.residuals import Family, Residuals, can_move
 from simgemm.calibration.validation import Validation, archs_of, nothing_to_use, score
-from simgemm.case import Layer
-from simgemm.case_names import set_key
-from simgemm.errors import SimgemmError
-from simgemm.files import as_path, check_outputs, replacing
+from simgemm.cases.case import Layer
+from simgemm.cases.names import set_key
+from simgemm.support.errors import SimgemmError
+from simgemm.support.files import as_path, check_outputs, replacing
 
 DEFAULT_MINUTES = 12.0
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from simgemm import files
 from simgemm.arch import load_arch
 from simgemm.arch.loading import parent_of
+from simgemm.support import files
 
 
 def lineage(name: str) -> list[Path]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simgemm import files
 from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, after_prefix, own_values
 from simgemm.calibration.readers import read_any
-from simgemm.case import Layer
-from simgemm.errors import SimgemmError, unknown
-from simgemm.tables import Row, column_key
+from simgemm.cases.case import Layer
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.tables import Row, column_key
 
 FORMAT_VERSION = 1
 TIME_KINDS = ("task", "max_core", "mean_core")

@@ -14,10 +14,10 @@ from simgemm.calibration.measurements import FORMAT_VERSION
 from simgemm.calibration.runners import RunnerKind
 from simgemm.calibration.runners.row_case import RowCase, problem_case, whole_case
 from simgemm.calibration.runners.runner import Runner, Timing
-from simgemm.errors import SimgemmError
-from simgemm.journal import Journal
-from simgemm.progress import progress
-from simgemm.tables import Row, column_key, read_table, write_table
+from simgemm.support.errors import SimgemmError
+from simgemm.support.journal import Journal
+from simgemm.support.progress import progress
+from simgemm.support.tables import Row, column_key, read_table, write_table
 
 _WRITTEN = (
     "time_us",

@@ -9,9 +9,9 @@ from simgemm.arch import Arch, with_changes
 from simgemm.calibration.constants import Constant
 from simgemm.calibration.figures import ScoredRow
 from simgemm.calibration.measurements import Measurement
-from simgemm.calibration.predictions import Prediction, predict_rows
+from simgemm.calibration.modelled_rows import Prediction, predict_rows
 from simgemm.numerics.formats import Array
-from simgemm.progress import progress
+from simgemm.support.progress import progress
 
 # A row usually has four shares, which then weigh as much together as its time.
 _SHARE_WEIGHT = 0.5

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simgemm.calibration.figures import ScoredRow
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 from simgemm.views.style import BLUE, FAINT, GREY, INK, ORANGE, PURPLE, styled_figure
 
 if TYPE_CHECKING:

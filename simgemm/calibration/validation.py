@@ -12,14 +12,14 @@ from simgemm.calibration.case_tables import is_tiling, own_values
 from simgemm.calibration.figures import Figures, ScoredRow, group_figures
 from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
-from simgemm.calibration.predictions import predict_rows
-from simgemm.case import Layer
-from simgemm.case_names import all_spellings
-from simgemm.errors import SimgemmError, unknown
-from simgemm.files import as_path
-from simgemm.integers import whole_number
-from simgemm.progress import progress
-from simgemm.spelling import squeeze
+from simgemm.calibration.modelled_rows import predict_rows
+from simgemm.cases.case import Layer
+from simgemm.cases.names import all_spellings
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.files import as_path
+from simgemm.support.integers import whole_number
+from simgemm.support.progress import progress
+from simgemm.support.spelling import squeeze
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

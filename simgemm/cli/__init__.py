@@ -16,7 +16,7 @@ import typer
 
 from simgemm import __version__
 from simgemm.cli import commands
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 
 def make_app() -> typer.Typer:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 from typer.core import TyperCommand
 
-from simgemm.errors import SimgemmError
-from simgemm.spelling import slips_for, squeeze
+from simgemm.support.errors import SimgemmError
+from simgemm.support.spelling import slips_for, squeeze
 
 if TYPE_CHECKING:
-    from simgemm.case import Layer
+    from simgemm.cases.case import Layer
 
 CASE_HELP = (
     "Any case value is a flag: --arch, --kernel, --m, --n, --k, --dtype, --tile 128x256x256, --stages, "
@@ -83,7 +83,7 @@ def split_assignment(text: str, flag: str) -> tuple[str, str]:
 
 def case_layers(arguments: list[str]) -> "list[Layer]":
     """The layers of `[SCENARIO] [case flags]`. The flags are the last."""
-    from simgemm.case import Layer, scenario_layer
+    from simgemm.cases.case import Layer, scenario_layer
 
     plain, values = split_flags(arguments)
     if len(plain) > 1:
@@ -101,13 +101,13 @@ def _value_after(name: str, waiting: list[str]) -> tuple[str, str]:
 
 
 def _is_switch(flag: str) -> bool:
-    from simgemm.case_names import all_spellings, switches
+    from simgemm.cases.names import all_spellings, switches
 
     return all_spellings().get(squeeze(flag)) in switches()
 
 
 def _is_foreign(flag: str) -> bool:
     """Whether only a user's own kernel could know this flag."""
-    from simgemm.case_names import all_spellings
+    from simgemm.cases.names import all_spellings
 
     return squeeze(flag) not in all_spellings()

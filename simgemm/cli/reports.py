@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgemm import files
 from simgemm.cli.flags import CASE_HELP, CaseCommand
+from simgemm.support import files
 
 if TYPE_CHECKING:
     from simgemm.explore.report import Report

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from simgemm.cli.flags import split_flags
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
-    from simgemm.case import Layer
+    from simgemm.cases.case import Layer
 
 TABLE_HELP = (
     "Any case value is also a flag, such as --arch or --set cores=28. It holds for every row, "
@@ -23,7 +23,7 @@ _SHOWN_PROBLEMS = 5
 
 
 def files_and_flags(arguments: list[str]) -> "tuple[list[Path], Layer]":
-    from simgemm.case import Layer
+    from simgemm.cases.case import Layer
 
     plain, values = split_flags(arguments)
     return [Path(name) for name in plain], Layer(values, "on the command line", may_run_code=True)

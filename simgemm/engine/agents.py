@@ -9,8 +9,8 @@ from simgemm.engine.flights import Flight
 from simgemm.engine.pipes import Signals
 from simgemm.engine.skipping import LoopRun
 from simgemm.engine.steps import DRAIN, ISSUE, LOOP, SPEND, WAIT, Step
+from simgemm.engine.trace import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL
 from simgemm.program.ops import Loop
-from simgemm.trace import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL
 
 if TYPE_CHECKING:
     from simgemm.engine.cores import CoreRun, PhaseRun

@@ -12,8 +12,8 @@ from simgemm.engine.plan import Plan
 from simgemm.engine.skipping import Skipper
 from simgemm.engine.steps import StepTable
 from simgemm.engine.warp import TimeWarp
-from simgemm.errors import DeadlockError
 from simgemm.program import Phase
+from simgemm.support.errors import DeadlockError
 
 
 class CoreRun:

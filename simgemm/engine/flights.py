@@ -7,7 +7,7 @@ import numpy as np
 import simpy
 
 from simgemm.engine.steps import OpStep
-from simgemm.trace import OWN_PIPE
+from simgemm.engine.trace import OWN_PIPE
 
 if TYPE_CHECKING:
     from simgemm.engine.agents import AgentRun

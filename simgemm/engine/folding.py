@@ -11,7 +11,7 @@ import numpy as np
 from simgemm.engine.classes import CoreClass, class_links, core_classes
 from simgemm.engine.plan import Plan
 from simgemm.engine.survey import Survey
-from simgemm.memory.traffic import Traffic
+from simgemm.engine.traffic import Traffic
 from simgemm.numerics.formats import Array
 
 _MAX_KINDS = 3

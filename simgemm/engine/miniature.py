@@ -12,7 +12,7 @@ import numpy as np
 from simgemm.engine.classes import crowds, small_link
 from simgemm.engine.plan import Links, Plan, real_links
 from simgemm.engine.survey import Survey
-from simgemm.memory.traffic import Traffic
+from simgemm.engine.traffic import Traffic
 from simgemm.numerics.formats import Array
 
 _BUDGET_OPS = 600

@@ -10,8 +10,8 @@ from simgemm.arch import Pipe
 from simgemm.engine.alarm import Alarm
 from simgemm.engine.flights import Flight
 from simgemm.engine.links import Flow
-from simgemm.memory.prices import SharedFetch
-from simgemm.trace import FIRST_SEMAPHORE, PIPE_BUSY, TRAILED
+from simgemm.engine.prices import SharedFetch
+from simgemm.engine.trace import FIRST_SEMAPHORE, PIPE_BUSY, TRAILED
 
 if TYPE_CHECKING:
     from simgemm.engine.agents import AgentRun

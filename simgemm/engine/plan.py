@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.arch import Arch
-from simgemm.memory.traffic import Traffic
+from simgemm.engine.traffic import Traffic
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase
 from simgemm.program.ops import Script

@@ -13,12 +13,12 @@ from simgemm.engine.miniature import miniature_plan, suits_miniature
 from simgemm.engine.plan import full_plan
 from simgemm.engine.steps import StepTable
 from simgemm.engine.survey import Survey
+from simgemm.engine.trace import FIRST_SEMAPHORE, Tiles, Trace
+from simgemm.engine.traffic import analyse
 from simgemm.engine.unfolding import unfold
-from simgemm.memory.traffic import analyse
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase, Program
 from simgemm.program.ops import Script
-from simgemm.trace import FIRST_SEMAPHORE, Tiles, Trace
 
 
 class _Outcome(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.memory.prices import Price, SharedFetch, price_of
-from simgemm.memory.traffic import Stream, stream_of
+from simgemm.engine.prices import Price, SharedFetch, price_of
+from simgemm.engine.trace import Template
+from simgemm.engine.traffic import Stream, stream_of
 from simgemm.numerics.formats import Array
 from simgemm.program import Op, Phase, Program, Semaphore
 from simgemm.program.index import evaluate
 from simgemm.program.ops import Drain, Instruction, Loop, Script, Signal, Spend, Wait
-from simgemm.trace import Template
 
 ISSUE, WAIT, SIGNAL, DRAIN, SPEND, LOOP = range(6)
 

@@ -5,7 +5,7 @@ from math import ceil, prod
 import numpy as np
 
 from simgemm.engine.steps import StepTable
-from simgemm.memory.traffic import MAX_ANALYSED_ITEMS, Traffic
+from simgemm.engine.traffic import MAX_ANALYSED_ITEMS, Traffic
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase
 from simgemm.program.ops import Script

@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args, get_origin
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch import with_changes
-from simgemm.case import Case, Request
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Case, Request
 from simgemm.explore.report import gain_percent, percent_text
-from simgemm.integers import round_up
-from simgemm.result import Result
-from simgemm.simulation import time_case
+from simgemm.run.result import Result
+from simgemm.run.simulation import time_case
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import round_up
 from simgemm.views.text import cell_text, table, terminal_columns
 
 _NOISE_PERCENT = 0.5

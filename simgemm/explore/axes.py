@@ -6,8 +6,8 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from simgemm.case_names import TRIPLES
-from simgemm.errors import SimgemmError
+from simgemm.cases.names import TRIPLES
+from simgemm.support.errors import SimgemmError
 
 MAX_POINTS = 1_000_000
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch.schema import flatten
-from simgemm.case import Layer, resolve, scenario_layer
-from simgemm.errors import SimgemmError, shown
+from simgemm.cases.case import Layer, resolve, scenario_layer
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
 from simgemm.program.program import OPERAND_NAMES
-from simgemm.progress import progress
-from simgemm.result import Result
-from simgemm.simulation import python_layers, run_layers
+from simgemm.run.result import Result
+from simgemm.run.simulation import python_layers, run_layers
+from simgemm.support.errors import SimgemmError, shown
+from simgemm.support.progress import progress
 from simgemm.values.differences import Differences, count_differences
 from simgemm.views.text import cell_text, number_text, table
 

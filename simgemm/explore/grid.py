@@ -14,16 +14,16 @@ from simgemm import __version__
 from simgemm.analysis.causes import break_down
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.loading import full_key
-from simgemm.case import FEATURES, Layer, Request, read_request
-from simgemm.case_names import all_spellings, expand, set_key
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import FEATURES, Layer, Request, read_request
+from simgemm.cases.names import all_spellings, expand, set_key
 from simgemm.explore.axes import MAX_POINTS, TooManyValuesError, values_of
 from simgemm.explore.report import flat_case
 from simgemm.kernels import kernel_from_file
-from simgemm.kernels.common.kernel import Kernel
-from simgemm.problem import Problem
-from simgemm.simulation import time_case
-from simgemm.spelling import squeeze
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.operators.gemm import Problem
+from simgemm.run.simulation import time_case
+from simgemm.support.errors import SimgemmError
+from simgemm.support.spelling import squeeze
 
 FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
 _PROBES = 32

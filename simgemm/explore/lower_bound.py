@@ -10,11 +10,11 @@ from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.engine import time_body
-from simgemm.integers import ceil_div
-from simgemm.memory.prices import Price, price_of
+from simgemm.engine.prices import Price, price_of
 from simgemm.program import Op, Phase, Program
 from simgemm.program.index import Index
 from simgemm.program.ops import Instruction, Loop, Script, Spend
+from simgemm.support.integers import ceil_div
 
 FOLDING_MARGIN = 0.015
 """The bound holds for the full run. It is lowered by this share, since an estimate may fall short of that."""

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 from typing import Any, TypeVar
 
-from simgemm.case import Layer, read_request
-from simgemm.case_names import spellings
-from simgemm.errors import SimgemmError, unknown
+from simgemm.cases.case import Layer, read_request
+from simgemm.cases.names import spellings
 from simgemm.explore.tuning import Space, rank
-from simgemm.problem import Problem
-from simgemm.spelling import squeeze
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.spelling import squeeze
 
 Config = TypeVar("Config")
 Getter = str | Callable[[Mapping[str, Any]], Any]

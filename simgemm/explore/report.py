@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simgemm import files
-from simgemm.tables import write_table
+from simgemm.support import files
+from simgemm.support.tables import write_table
 
 
 class Report(ABC):

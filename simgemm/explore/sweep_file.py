@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from simgemm.errors import SimgemmError
 from simgemm.explore.axes import from_text
 from simgemm.explore.grid import FIGURES
-from simgemm.tables import MAX_TABLE_BYTES, Row, cell_text, column_key, read_table
+from simgemm.support.errors import SimgemmError
+from simgemm.support.tables import MAX_TABLE_BYTES, Row, cell_text, column_key, read_table
 
 FORMAT_VERSION = 1
 BOOKKEEPING = ("point", "points", "axes", "sweep_id", "format_version")

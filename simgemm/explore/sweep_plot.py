@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simgemm.errors import unknown
+from simgemm.support.errors import unknown
 from simgemm.views.style import COLOUR_MAP, FAINT, GREY, PALETTE, styled_figure
 from simgemm.views.text import cell_text, number_text
 

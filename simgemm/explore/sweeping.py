@@ -10,19 +10,19 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgemm import files
-from simgemm.case import Layer
-from simgemm.case_names import TRIPLES, set_key
-from simgemm.errors import SimgemmError
-from simgemm.explore.cluster import cluster_map, connected
+from simgemm.cases.case import Layer
+from simgemm.cases.names import TRIPLES, set_key
+from simgemm.explore.dask_pool import cluster_map, connected
 from simgemm.explore.grid import FIGURES, Grid
 from simgemm.explore.report import Report, input_files
 from simgemm.explore.sweep_file import BOOKKEEPING, SweepFile, read_rows, stream_rows
 from simgemm.explore.sweep_plot import draw
-from simgemm.progress import progress
-from simgemm.simulation import python_layers
+from simgemm.run.simulation import python_layers
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
+from simgemm.support.progress import progress
+from simgemm.support.workers import job_count, parallel_map
 from simgemm.views.text import cell_text, counted, number_text, table
-from simgemm.workers import job_count, parallel_map
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

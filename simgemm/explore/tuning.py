@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simgemm.analysis.causes import break_down
-from simgemm.case import Case, Layer, Request, read_request
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Case, Layer, Request, read_request
 from simgemm.explore.lower_bound import lower_bound_us
 from simgemm.explore.report import Report, flat_case, gain_percent, headline, percent_text
-from simgemm.integers import whole_number
-from simgemm.progress import progress
-from simgemm.result import Result
-from simgemm.simulation import python_layers, time_case
+from simgemm.run.result import Result
+from simgemm.run.simulation import python_layers, time_case
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import whole_number
+from simgemm.support.progress import progress
+from simgemm.support.workers import job_count, parallel_map
 from simgemm.views.text import cell_text, counted, number_text, table
-from simgemm.workers import job_count, parallel_map
 
 MAX_CANDIDATES = 20_000
 _TIE_DIGITS = 9

@@ -1,4 +1,4 @@
-"""One module for each kernel, named after it. A family's parts are a package; `common` is shared by all."""
+"""In a vendor's folder, each module is a kernel of that name, and each package the parts of a family."""
 
 import importlib
 import pkgutil
@@ -8,27 +8,35 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from simgemm import files
-from simgemm.errors import SimgemmError, unknown
-from simgemm.kernels.common.kernel import Kernel
-from simgemm.kernels.common.own.faults import blaming as blaming
-from simgemm.kernels.common.own.faults import fault_in as fault_in
-from simgemm.kernels.common.own.guard import guarded as guarded
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.user.faults import blaming as blaming
+from simgemm.kernels.user.faults import fault_in as fault_in
+from simgemm.kernels.user.guard import guarded as guarded
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, unknown
 
 MAX_KERNEL_BYTES = 1 << 20
+_VENDORS = ("arm", "ascend", "generic", "mthreads", "nvidia")
 
 
 @cache
+def _modules() -> dict[str, str]:
+    return {
+        module.name.replace("_", "-"): f"{__name__}.{vendor}.{module.name}"
+        for vendor in _VENDORS
+        for module in pkgutil.iter_modules([str(Path(__file__).with_name(vendor))])
+        if not module.ispkg
+    }
+
+
 def kernel_names() -> tuple[str, ...]:
-    return tuple(
-        module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if not module.ispkg
-    )
+    return tuple(sorted(_modules()))
 
 
 def kernel_named(name: str, where: str = "") -> type[Kernel[Any]]:
     if name not in kernel_names():
         raise unknown("kernel", name, kernel_names(), where)
-    return _kernel_in(importlib.import_module(f"{__name__}.{name.replace('-', '_')}"))
+    return _kernel_in(importlib.import_module(_modules()[name]))
 
 
 def kernel_from_file(path: Path) -> type[Kernel[Any]]:

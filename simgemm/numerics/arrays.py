@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import Array, Format, format_named, format_stored_as
 from simgemm.numerics.rounding import round_to
+from simgemm.support.errors import SimgemmError
 
 _ELEMENTS_AT_ONCE = 1 << 18
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgemm.integers import ceil_div
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.rounding import add_to_odd, fma, round_to
 from simgemm.numerics.rule import Factor, Loss, Rule
+from simgemm.support.integers import ceil_div
 
 _F32 = FORMATS["f32"]
 

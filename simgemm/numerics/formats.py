@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simgemm.errors import unknown
+from simgemm.support.errors import unknown
 
 Array = NDArray[Any]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgemm.integers import ceil_div
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.rounding import exponent_of, round_to, round_to_grid
 from simgemm.numerics.rule import Factor, Loss, Rule
+from simgemm.support.integers import ceil_div
 
 NAN = np.uint32(0x7FFFFFFF).view(np.float32)
 NO_EXPONENT = -4000

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
-from simgemm.integers import ceil_div
 from simgemm.numerics.arrays import as_array, read_as
 from simgemm.numerics.formats import FORMATS, Array, Format, format_named, format_stored_as
 from simgemm.numerics.rounding import exponent_of, round_to, to_storage
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
 
 _SCALE = FORMATS["e8m0"]
 _SCALE_BIAS = 127

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
-from simgemm.errors import SimgemmError
-from simgemm.progress import progress
+from simgemm.support.errors import SimgemmError
+from simgemm.support.progress import progress
 
 Job = TypeVar("Job")
 Advance = Callable[[float], None]

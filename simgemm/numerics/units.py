@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.errors import SimgemmError, unknown
-from simgemm.integers import round_up
 from simgemm.numerics.chains import FmaChain, Narrowing, PairChain
 from simgemm.numerics.formats import Array
 from simgemm.numerics.fused_step import FusedStep, WidenedStep
 from simgemm.numerics.rule import Factor, Rule
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.integers import round_up
 
 
 class Entry(NamedTuple):

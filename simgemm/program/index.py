@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
-from simgemm.errors import SimgemmError
-from simgemm.layout import Layout
 from simgemm.numerics.formats import Format
+from simgemm.numerics.layout import Layout
 from simgemm.program.index import Position
+from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
     from simgemm.program.program import Program

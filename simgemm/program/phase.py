@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simgemm.errors import SimgemmError, unknown
-from simgemm.integers import ceil_div
 from simgemm.numerics.formats import Array, format_named
 from simgemm.program.ops import Ring, Script, Semaphore
 from simgemm.program.tile import Shape, Tile
 from simgemm.program.work import Items, Work
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.integers import ceil_div
 
 if TYPE_CHECKING:
     from simgemm.program.program import Program

@@ -3,15 +3,15 @@
 from collections import Counter
 
 from simgemm.arch import Arch
-from simgemm.errors import SimgemmError
-from simgemm.integers import ceil_div
-from simgemm.layout import Layout, layout_name, matrix_layout
 from simgemm.numerics.formats import FORMATS, format_named
-from simgemm.problem import Problem
+from simgemm.numerics.layout import Layout, layout_name, matrix_layout
+from simgemm.operators.gemm import Problem
 from simgemm.program.ops import AXES, Tensor
 from simgemm.program.phase import Phase
 from simgemm.program.tile import Watcher
 from simgemm.program.work import Work
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
 
 MAX_WORK_ITEMS = 1 << 44
 OPERAND_NAMES = ("a", "b", "c", "bias", "scale_a", "scale_b")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from simgemm.errors import SimgemmError
 from simgemm.program.index import Index, Position, evaluate
 from simgemm.program.ops import (
     AXES,
@@ -22,6 +21,7 @@ from simgemm.program.ops import (
     Tensor,
     Wait,
 )
+from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
     from simgemm.program.program import Program

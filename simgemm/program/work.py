@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
-from simgemm.integers import ceil_div
 from simgemm.numerics.formats import Array
 from simgemm.program.tile import Shape
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
 
 TileOrder = Callable[[Array, int, int], tuple[Array, Array]]
 """From positions in the order, and the grid's rows and columns, to each position's row and column."""

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from simgemm.errors import SimgemmError, unknown
-from simgemm.integers import ceil_div
-from simgemm.layout import Layout, layout_name, matrix_layout
 from simgemm.numerics.formats import Array, Format
+from simgemm.numerics.layout import Layout, layout_name, matrix_layout
 from simgemm.numerics.mx import per_element
 from simgemm.numerics.rounding import round_to
 from simgemm.numerics.rule import Factor
@@ -13,6 +11,8 @@ from simgemm.numerics.units import accumulate, unit_named
 from simgemm.program import Items, Program, Ring, Tensor
 from simgemm.program.index import evaluate
 from simgemm.program.ops import AXES
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.integers import ceil_div
 from simgemm.values.functions import FUNCTIONS
 from simgemm.values.ordering import Issued, Window
 from simgemm.values.storage import GlobalMemory, Packed, unwritten

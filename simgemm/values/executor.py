@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import to_storage
 from simgemm.numerics.rule import Rule
@@ -13,6 +12,7 @@ from simgemm.numerics.units import unit_named
 from simgemm.program import Items, Op, Phase, Program, Tensor
 from simgemm.program.index import evaluate
 from simgemm.program.ops import Script
+from simgemm.support.errors import SimgemmError
 from simgemm.values.block import BlockValues
 from simgemm.values.ordering import BlockWalk, Issued, Race, RaceKey
 from simgemm.values.storage import GlobalMemory

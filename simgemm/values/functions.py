@@ -6,7 +6,7 @@ import numpy as np
 
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import fma
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 
 
 def _epilogue(problem: Problem, acc: Array, *others: Array) -> Array:

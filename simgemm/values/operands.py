@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.case import Layer
-from simgemm.errors import SimgemmError
-from simgemm.integers import ceil_div
+from simgemm.cases.case import Layer
 from simgemm.numerics.arrays import as_array, is_raw, read_as
 from simgemm.numerics.formats import FORMATS, Array, Format, format_named, format_stored_as
 from simgemm.numerics.mx import quantize_mx
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 from simgemm.program import Tensor
 from simgemm.program.program import OPERAND_NAMES
-from simgemm.spelling import squeeze
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
+from simgemm.support.spelling import squeeze
 
 _MX_OF = {"e4m3": "mxfp8", "e5m2": "mxfp8_e5m2"}
 _NEEDED_BY = {"c": "beta is not 0", "bias": "has_bias is set"}

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from simgemm.errors import DeadlockError
 from simgemm.program import Op, Phase, Ring, Semaphore, Slot
 from simgemm.program.index import evaluate
 from simgemm.program.ops import Drain, Instruction, Loop, Script, Signal, Wait
+from simgemm.support.errors import DeadlockError
 
 Clock = dict[tuple[str, str], int]
 """For each (agent, pipe): how many of its ops are known to have ended."""

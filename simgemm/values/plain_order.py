@@ -13,7 +13,7 @@ from simgemm.numerics.rounding import fma, round_to, to_storage
 from simgemm.numerics.rule import Factor, Rule
 from simgemm.numerics.threads import Advance, run_jobs, thread_count
 from simgemm.numerics.units import accumulate
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 from simgemm.program import Tensor
 
 _PATCH_SIDE = 256

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import round_to
 from simgemm.program import Program, Tensor
 from simgemm.program.program import OPERAND_NAMES
+from simgemm.support.errors import SimgemmError
 
 _ELEMENTS_AT_ONCE = 1 << 18
 

@@ -5,10 +5,10 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from simgemm.integers import ceil_div
-from simgemm.layout import Layout, Mode
 from simgemm.numerics.formats import Array
+from simgemm.numerics.layout import Layout, Mode
 from simgemm.program import Program, Tensor
+from simgemm.support.integers import ceil_div
 
 # Whole matrices are copied in strips, so that the offsets of a ragged one stay small.
 _STRIP_ROWS = 64

@@ -12,12 +12,12 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from simgemm.integers import ceil_div
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.rounding import exponent_of, round_to
 from simgemm.numerics.rule import Loss
 from simgemm.program import Program
-from simgemm.progress import progress
+from simgemm.support.integers import ceil_div
+from simgemm.support.progress import progress
 from simgemm.values.executor import matrix_rule
 from simgemm.values.plain_order import Operands, Patch, PlainOrder
 

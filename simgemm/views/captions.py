@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from simgemm.analysis.outcome import Outcome
+from simgemm.engine.trace import Trace
 from simgemm.program import Op
 from simgemm.program.ops import AXES, Tensor
-from simgemm.result import Result
-from simgemm.trace import Trace
 from simgemm.views.lanes import main_phase
 from simgemm.views.text import number_text
 
 FOLDED_NOTE = "Folded run: only some cores and ops were simulated, stretched to cover the time of the rest."
 
 
-def case_title(result: Result) -> str:
+def case_title(result: Outcome) -> str:
     problem = result.resolved.problem
     batch = f"{problem.batch} x " if problem.batch > 1 else ""
     shape = f"{problem.m} x {problem.n} x {problem.k}"
@@ -20,7 +20,7 @@ def case_title(result: Result) -> str:
     return f"{result.case['kernel']} on {result.resolved.arch.name}: {shape} {problem.dtype}"
 
 
-def speed_text(result: Result) -> str:
+def speed_text(result: Outcome) -> str:
     return (
         f"{number_text(result.time_us)} us, {number_text(result.tflops)} TFLOP/s, "
         f"{result.peak_share:.1%} of peak"

@@ -7,15 +7,15 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from simgemm import files
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.schema import Provenance, flatten
-from simgemm.case import FEATURES, Layer, describes_arch, resolve, scenario_layer
-from simgemm.case_names import ALIASES, TRIPLES
-from simgemm.errors import SimgemmError, unknown
+from simgemm.cases.case import FEATURES, Layer, describes_arch, resolve, scenario_layer
+from simgemm.cases.names import ALIASES, TRIPLES
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
-from simgemm.kernels.common.kernel import Kernel
-from simgemm.problem import Problem
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.operators.gemm import Problem
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, unknown
 from simgemm.views.text import cell_text, number_text, table, terminal_columns, wrap
 
 KINDS = ("archs", "kernels", "scenarios")

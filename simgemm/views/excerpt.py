@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.errors import SimgemmError
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
-from simgemm.trace import Trace
+from simgemm.support.errors import SimgemmError
 from simgemm.views.captions import FOLDED_NOTE
 from simgemm.views.selection import Selection, Window, cores_phrase, last_core
 from simgemm.views.text import number_text

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views.report import Section, Share, facts, sections, verdicts
 from simgemm.views.text import cell_text, is_number
 
@@ -11,7 +11,7 @@ from simgemm.views.text import cell_text, is_number
 _LEFT = 'style="text-align:left"'
 
 
-def facts_html(result: Result) -> str:
+def facts_html(result: Outcome) -> str:
     rows = (
         f"<tr><th {_LEFT}>{escape(label)}</th><td {_LEFT}>{escape(text)}</td></tr>"
         for label, text in (*facts(result), *verdicts(result))
@@ -19,7 +19,7 @@ def facts_html(result: Result) -> str:
     return f'<table class="facts">{"".join(rows)}</table>'
 
 
-def sections_html(result: Result) -> str:
+def sections_html(result: Outcome) -> str:
     return "".join(map(_section, sections(result)))
 
 

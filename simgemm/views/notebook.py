@@ -3,14 +3,14 @@
 from base64 import b64encode
 from html import escape
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views.captions import case_title
 from simgemm.views.html_summary import facts_html, sections_html
 from simgemm.views.plots import plot
 from simgemm.views.style import figure_bytes
 
 
-def notebook_html(result: Result) -> str:
+def notebook_html(result: Outcome) -> str:
     picture = b64encode(figure_bytes(plot(result))).decode()
     return (
         f"<div><h3>{escape(case_title(result))}</h3>{facts_html(result)}"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from simgemm.errors import SimgemmError
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
+from simgemm.support.errors import SimgemmError
 from simgemm.views.page import write_page
 from simgemm.views.perfetto import write_perfetto
 from simgemm.views.plots import draw, view_named
@@ -24,7 +24,7 @@ class Outputs:
     def paths(self) -> list[Path]:
         return [path for path in (*(path for path, _ in self.plots), self.trace, self.html) if path]
 
-    def write(self, result: Result) -> list[str]:
+    def write(self, result: Outcome) -> list[str]:
         """Returns a note for each thing that a file leaves out."""
         for path, view in self.plots:
             save_figure(draw(result, view, self.selection), path)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from simgemm import files
-from simgemm.progress import progress
-from simgemm.result import Result
-from simgemm.trace import Trace
+from simgemm.analysis.outcome import Outcome
+from simgemm.engine.trace import Trace
+from simgemm.support import files
+from simgemm.support.progress import progress
 from simgemm.views.captions import box_text, case_title, core_title
 from simgemm.views.excerpt import Excerpt, excerpt
 from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes
@@ -25,7 +25,7 @@ _FLOW_ENDS = ({"ph": "s"}, {"ph": "f", "bp": "e"})
 Event = dict[str, Any]
 
 
-def write_perfetto(result: Result, path: Path, selection: Selection) -> list[str]:
+def write_perfetto(result: Outcome, path: Path, selection: Selection) -> list[str]:
     """Returns notes on what the file leaves out."""
     part = excerpt(result.trace, selection, MAX_OPS)
     about = {"case": case_title(result), "time_us": result.time_us, "notes": " ".join(part.notes)}

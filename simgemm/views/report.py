@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from simgemm.case_names import TRIPLES
-from simgemm.problem import Problem
+from simgemm.analysis.outcome import RATIO_COLUMNS, Outcome
+from simgemm.cases.names import TRIPLES
+from simgemm.engine.limits import limit_passed
+from simgemm.operators.gemm import Problem
 from simgemm.program import Phase
-from simgemm.result import RATIO_COLUMNS, Result
-from simgemm.simulation import limit_passed
 from simgemm.views.text import bytes_text, cell_text, counted, number_text
 
 _MOST_RACES = 5
@@ -25,7 +25,7 @@ class Section(NamedTuple):
     note: str = ""
 
 
-def facts(result: Result) -> Iterator[tuple[str, str]]:
+def facts(result: Outcome) -> Iterator[tuple[str, str]]:
     """The answers first, then what was run. An empty label continues the one above."""
     arch, problem = result.resolved.arch, result.resolved.problem
     cycles, share = f"{number_text(result.cycles)} cycles", result.trace.clock_share
@@ -46,7 +46,7 @@ def facts(result: Result) -> Iterator[tuple[str, str]]:
     yield "Ops", _ops(result)
 
 
-def sections(result: Result) -> Iterator[Section]:
+def sections(result: Outcome) -> Iterator[Section]:
     breakdown, problem = result.breakdown, result.resolved.problem
     periods = ", ".join(f"{name} {number_text(time, 3)} us" for name, time in breakdown.periods_us.items())
     yield Section(
@@ -96,7 +96,7 @@ def sections(result: Result) -> Iterator[Section]:
         yield _detail(title, content)
 
 
-def verdicts(result: Result) -> Iterator[tuple[str, str]]:
+def verdicts(result: Outcome) -> Iterator[tuple[str, str]]:
     """How far to believe it all."""
     trust = result.trust
     yield "Trust", f"time: {trust.time}"
@@ -134,7 +134,7 @@ def _data(problem: Problem) -> str:
     return ", ".join(parts + [f"{name}={cell_text(getattr(problem, name))}" for name in changed])
 
 
-def _tiling(result: Result) -> str:
+def _tiling(result: Outcome) -> str:
     params = result.resolved.kernel.params.model_dump()
     triples = {
         name: "x".join(str(params.pop(part)) for part in parts)
@@ -153,7 +153,7 @@ def _work(phase: Phase) -> str:
     return f"{counted(phase.census.total(), 'tile')} on {place}{sharing} in {counted(phase.waves, 'wave')}"
 
 
-def _ops(result: Result) -> str:
+def _ops(result: Outcome) -> str:
     if not result.folded:
         return f"{result.ops:,}, all simulated"
     limit = limit_passed(result.resolved.program)

@@ -11,8 +11,8 @@ import numpy as np
 
 from simgemm.analysis.stalls import of_kind
 from simgemm.arch.schema import MAX_CORES
-from simgemm.errors import SimgemmError
-from simgemm.trace import Trace
+from simgemm.engine.trace import Trace
+from simgemm.support.errors import SimgemmError
 from simgemm.views.lanes import WORKING, Spans
 from simgemm.views.text import number_text
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 from simgemm.program import Ring
-from simgemm.trace import Trace
 from simgemm.views.lanes import Spans
 
 FILLING, FULL, BEING_READ = range(3)

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgemm import files
-from simgemm.errors import SimgemmError
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

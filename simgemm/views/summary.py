@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views.captions import case_title
 from simgemm.views.report import Section, Share, facts, sections, verdicts
 from simgemm.views.text import bar, table, terminal_columns, wrap
@@ -11,7 +11,7 @@ from simgemm.views.text import bar, table, terminal_columns, wrap
 _LABEL_COLUMNS = 7
 
 
-def summary(result: Result, width: int | None = None) -> str:
+def summary(result: Outcome, width: int | None = None) -> str:
     width = width or terminal_columns()
     blocks = [
         case_title(result),

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from simgemm.integers import whole_number
+from simgemm.analysis.outcome import Outcome
 from simgemm.numerics.formats import Array
-from simgemm.result import Result
+from simgemm.support.integers import whole_number
 from simgemm.views.captions import FOLDED_NOTE, core_title
 from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes, Spans
 from simgemm.views.selection import Selection, Window, close_up, most_ops
@@ -21,7 +21,7 @@ _CLOSE_UP_COLUMNS_PER_OP = 4
 _TICK_COLUMNS = 12
 
 
-def text_timeline(result: Result, selection: Selection, width: int | None = None) -> str:
+def text_timeline(result: Outcome, selection: Selection, width: int | None = None) -> str:
     trace, width = result.trace, whole_number(width, "width", MAX_WIDTH) if width else terminal_columns()
     lanes, window = Lanes(trace), selection.window(trace)
     names = [trace.pipe_names[pipe] for pipe in lanes.pipes]

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simgemm.analysis.causes import break_down
-from simgemm.case import Case, Layer, read_request, resolve
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Case, Layer, read_request, resolve
 from simgemm.explore.axes import values_of
 from simgemm.explore.tuning import best_case
-from simgemm.files import as_path
-from simgemm.integers import round_up, whole_number
-from simgemm.progress import progress
-from simgemm.simulation import time_case
-from simgemm.spelling import squeeze
-from simgemm.workers import job_count, parallel_map
+from simgemm.run.simulation import time_case
+from simgemm.support.errors import SimgemmError
+from simgemm.support.files import as_path
+from simgemm.support.integers import round_up, whole_number
+from simgemm.support.progress import progress
+from simgemm.support.spelling import squeeze
+from simgemm.support.workers import job_count, parallel_map
 from simgemm.workloads.report import TimedGemm, Workload
 from simgemm.workloads.topologies import Gemm, Network, read_topology
 from simgemm.workloads.transformers import Config, Pass, transformer_network

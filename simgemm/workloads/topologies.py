@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simgemm.case_names import all_spellings, set_key
-from simgemm.errors import SimgemmError, unknown
-from simgemm.integers import ceil_div
-from simgemm.problem import Problem
-from simgemm.spelling import squeeze
-from simgemm.tables import Row, Table, column_key, read_table
+from simgemm.cases.names import all_spellings, set_key
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.integers import ceil_div
+from simgemm.support.spelling import squeeze
+from simgemm.support.tables import Row, Table, column_key, read_table
 
 MAX_GEMMS = 100_000
 

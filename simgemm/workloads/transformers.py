@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from simgemm import files
-from simgemm.errors import SimgemmError, unknown
-from simgemm.integers import ceil_div
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.integers import ceil_div
 from simgemm.workloads.topologies import Gemm, Network
 
 MAX_CONFIG_BYTES = 16 << 20

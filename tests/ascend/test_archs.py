@@ -2,9 +2,9 @@ import tomllib
 
 import pytest
 
-from simgemm import files
 from simgemm.arch import load_arch
 from simgemm.arch.schema import flatten
+from simgemm.support import files
 
 PARTS = {
     "ascend-910b1": (24, 1850, 192),

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import simgemm
-from simgemm.case import Layer, resolve
-from simgemm.kernels.cube.swat_work import sliding_window
+from simgemm.cases.case import Layer, resolve
+from simgemm.kernels.ascend.cube.swat_work import sliding_window
 
 UNSPLIT = {"mTailCnt": 1, "nTailCnt": 1}
 UNMERGED = {"mBaseTailSplitCnt": 1, "nBaseTailSplitCnt": 1, "mTailMain": 0, "nTailMain": 0}

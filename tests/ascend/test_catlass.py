@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import simgemm
-from simgemm.case import Layer, resolve
+from simgemm.cases.case import Layer, resolve
 from simgemm.program.index import evaluate
 
 CATLASS = {"arch": "ascend-910b1", "kernel": "catlass-pingpong"}

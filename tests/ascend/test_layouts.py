@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import simgemm
-from simgemm.layout import LAYOUT_NAMES
+from simgemm.numerics.layout import LAYOUT_NAMES
 
 
 def up(size, step):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simgemm
-from simgemm.case import Layer, read_request, resolve
+from simgemm.cases.case import Layer, read_request, resolve
 from simgemm.numerics.formats import FORMATS
 
 KERNELS = ("catlass-pingpong", "blaze-swat", "pto-gemm")

@@ -8,7 +8,7 @@ import pytest
 
 import simgemm
 from simgemm.arch import load_arch
-from simgemm.tables import write_table
+from simgemm.support.tables import write_table
 
 TRUTH = {
     "launch_us": 2.5,

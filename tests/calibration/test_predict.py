@@ -6,7 +6,7 @@ import simgemm
 
 KERNEL = """
 from pathlib import Path
-from simgemm.kernels import simple
+from simgemm.kernels.generic import simple
 Path("ran").touch()
 class Mine(simple.Simple):
     pass

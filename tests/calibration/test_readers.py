@@ -7,8 +7,8 @@ import pytest
 
 from simgemm import SimgemmError, calibrate, validate
 from simgemm.calibration.measurements import read_measurements
-from simgemm.case import Layer
-from simgemm.tables import read_table
+from simgemm.cases.case import Layer
+from simgemm.support.tables import read_table
 
 TUNER_HEADER = "case_id,task_duration(us),device_id,operation,description,m,n,k,A,B,C\n"
 TUNER_ROW = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import simgemm
 from simgemm.arch import load_arch
-from simgemm.journal import Journal
+from simgemm.support.journal import Journal
 
 SAMPLES = Path(__file__).parent / "samples"
 

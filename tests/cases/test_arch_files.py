@@ -2,8 +2,9 @@
 
 import pytest
 
-from simgemm import SimgemmError, files
+from simgemm import SimgemmError
 from simgemm.arch import load_arch, with_changes
+from simgemm.support import files
 
 
 @pytest.fixture

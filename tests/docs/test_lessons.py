@@ -8,7 +8,7 @@ import pytest
 from manual import ROOT
 
 import simgemm
-from simgemm import files
+from simgemm.support import files
 
 REDRAW = runpy.run_path(str(ROOT / "docs/lessons/redraw.py"))
 PAGES = REDRAW["pages"]()

@@ -6,14 +6,14 @@ from math import ceil
 import pytest
 
 import simgemm
-from simgemm import files
 from simgemm.analysis.causes import break_down
 from simgemm.arch import load_arch
-from simgemm.case import Layer
+from simgemm.cases.case import Layer
 from simgemm.explore.advice import advise
 from simgemm.explore.lower_bound import lower_bound_us
 from simgemm.explore.tuning import Space, candidates_of
-from simgemm.simulation import time_case
+from simgemm.run.simulation import time_case
+from simgemm.support import files
 
 SIZES = (16, 64, 200, 512, 1000, 2048, 4096)
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import simgemm
-from simgemm.explore import cluster, grid, sweep_file
+from simgemm.explore import dask_pool as cluster
+from simgemm.explore import grid, sweep_file
 from simgemm.explore.axes import values_of
 
 FOUR_STEPS = {"arch": "toy", "m": 32, "n": 32, "k": 128, "tile": "32x32x32"}
@@ -129,7 +130,9 @@ def test_an_edited_chip_is_not_served_old_rows(tmp_path):
 
 def test_a_kernel_file_is_run_once(tmp_path, capsys):
     path = tmp_path / "mine.py"
-    path.write_text("from simgemm.kernels import simple\nprint('run')\nclass Mine(simple.Simple): pass\n")
+    path.write_text(
+        "from simgemm.kernels.generic import simple\nprint('run')\nclass Mine(simple.Simple): pass\n"
+    )
     points = list(simgemm.sweep(**FOUR_STEPS, kernel=path, stages=[1, 4]))
     assert [point["time_us"] for point in points] == pytest.approx([1.3, 0.808])
     assert (capsys.readouterr().out, points[0]["case"]["kernel"]) == ("run\n", str(path))

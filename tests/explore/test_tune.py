@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import simgemm
-from simgemm.case import Layer, resolve
+from simgemm.cases.case import Layer, resolve
 from simgemm.explore.lower_bound import FOLDING_MARGIN, lower_bound_us
 
 SMALL = {"arch": "toy", "m": 64, "n": 64, "k": 64}

@@ -3,7 +3,7 @@
 import pytest
 
 import simgemm
-from simgemm.case import Layer, read_request, resolve
+from simgemm.cases.case import Layer, read_request, resolve
 
 GEMM = {"arch": "kunpeng-920f", "m": 300, "n": 200, "k": 1100, "dtype": "f64"}
 

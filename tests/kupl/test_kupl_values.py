@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import simgemm
-from simgemm.kernels.sme.atoms import ATOMS
+from simgemm.kernels.arm.sme.atoms import ATOMS
 from simgemm.numerics.formats import FORMATS
 
 

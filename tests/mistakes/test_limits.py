@@ -11,23 +11,62 @@ import pytest
 import simgemm
 
 LIMITS = {
-    "A case": "problem.MAX_DIMENSION problem.MAX_BATCH problem.MAX_SPLITS program.program.MAX_WORK_ITEMS "
-    "kernels.common.own.watcher.MAX_WRITTEN_OPS program.phase.MAX_RING_SLOTS",
-    "A trace": "simulation.MAX_TRACE_OPS simulation.MAX_TRACE_TILES",
-    "Values": "values.executor.MAX_VALUE_BYTES values.executor.MAX_VALUE_OPS",
-    "A chip": "arch.schema.MAX_CORES arch.loading.MAX_BUFFER_BYTES arch.loading.MAX_NUMBER "
-    "arch.loading.MIN_RATE arch.loading.MAX_EXTENDS",
-    "Many cases": "explore.comparing.MAX_CASES explore.axes.MAX_POINTS explore.tuning.MAX_CANDIDATES "
-    "workloads.topologies.MAX_GEMMS workloads.timing.MAX_TOKEN_COUNTS explore.profiler.flags.MAX_RUNS "
-    "explore.profiler.runs.MAX_SELECTIONS workers.MAX_JOBS_FOR_EACH_CORE",
-    "Files that are read": "files.MAX_TOML_BYTES kernels.MAX_KERNEL_BYTES "
-    "workloads.transformers.MAX_CONFIG_BYTES tables.MAX_TABLE_BYTES tables.MAX_TABLE_ROWS "
-    "tables.MAX_TABLE_COLUMNS tables.MAX_TITLE_LINES tables.MAX_LINE_CHARACTERS "
-    "matrix_files.MAX_MATRIX_FILE_BYTES",
-    "Views": "views.page.MAX_OPS views.page.MAX_BYTES views.perfetto.MAX_OPS "
-    "views.plots.timeline.MAX_RESULTS views.plots.timeline.MAX_CORES views.plots.buffers.MAX_CORES "
-    "views.plots.buffers.MAX_SLOTS views.plots.tiles.MAX_TILES_ACROSS views.text_timeline.MAX_CORES "
-    "views.text_timeline.MAX_WIDTH",
+    "A case": [
+        "operators.gemm.MAX_DIMENSION",
+        "operators.gemm.MAX_BATCH",
+        "operators.gemm.MAX_SPLITS",
+        "program.program.MAX_WORK_ITEMS",
+        "kernels.user.watcher.MAX_WRITTEN_OPS",
+        "program.phase.MAX_RING_SLOTS",
+    ],
+    "A trace": [
+        "engine.limits.MAX_TRACE_OPS",
+        "engine.limits.MAX_TRACE_TILES",
+    ],
+    "Values": [
+        "values.executor.MAX_VALUE_BYTES",
+        "values.executor.MAX_VALUE_OPS",
+    ],
+    "A chip": [
+        "arch.schema.MAX_CORES",
+        "arch.loading.MAX_BUFFER_BYTES",
+        "arch.loading.MAX_NUMBER",
+        "arch.loading.MIN_RATE",
+        "arch.loading.MAX_EXTENDS",
+    ],
+    "Many cases": [
+        "explore.comparing.MAX_CASES",
+        "explore.axes.MAX_POINTS",
+        "explore.tuning.MAX_CANDIDATES",
+        "workloads.topologies.MAX_GEMMS",
+        "workloads.timing.MAX_TOKEN_COUNTS",
+        "vendors.profiler.flags.MAX_RUNS",
+        "vendors.profiler.runs.MAX_SELECTIONS",
+        "support.workers.MAX_JOBS_FOR_EACH_CORE",
+    ],
+    "Files that are read": [
+        "support.files.MAX_TOML_BYTES",
+        "kernels.MAX_KERNEL_BYTES",
+        "workloads.transformers.MAX_CONFIG_BYTES",
+        "support.tables.MAX_TABLE_BYTES",
+        "support.tables.MAX_TABLE_ROWS",
+        "support.tables.MAX_TABLE_COLUMNS",
+        "support.tables.MAX_TITLE_LINES",
+        "support.tables.MAX_LINE_CHARACTERS",
+        "numerics.matrix_files.MAX_MATRIX_FILE_BYTES",
+    ],
+    "Views": [
+        "views.page.MAX_OPS",
+        "views.page.MAX_BYTES",
+        "views.perfetto.MAX_OPS",
+        "views.plots.timeline.MAX_RESULTS",
+        "views.plots.timeline.MAX_CORES",
+        "views.plots.buffers.MAX_CORES",
+        "views.plots.buffers.MAX_SLOTS",
+        "views.plots.tiles.MAX_TILES_ACROSS",
+        "views.text_timeline.MAX_CORES",
+        "views.text_timeline.MAX_WIDTH",
+    ],
 }
 UNITS = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
 ARCHS = [
@@ -47,7 +86,7 @@ def test_the_manual_has_the_codes_limits(heading):
     page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
     section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     cells = re.findall(r"\| ([\d,.]+) ?(\w*) \|$", section, re.MULTILINE)
-    names = (name.rpartition(".") for name in LIMITS[heading].split())
+    names = (name.rpartition(".") for name in LIMITS[heading])
     assert [float(number.replace(",", "")) * UNITS[unit] for number, unit in cells] == [
         getattr(importlib.import_module(f"simgemm.{module}"), name) for module, _, name in names
     ]
@@ -94,7 +133,7 @@ def test_a_large_matrix_is_refused_before_it_is_read(cli, folder):
 
 
 def test_a_large_matrix_gives_the_same_values(cli, folder, monkeypatch):
-    monkeypatch.setattr("simgemm.matrix_files._MAPPED_BYTES", 0)
+    monkeypatch.setattr("simgemm.numerics.matrix_files._MAPPED_BYTES", 0)
     a = np.arange(64, dtype="f4").reshape(8, 8) % 5
     np.save("a.npy", np.asfortranarray(a.astype(">f4")))
     np.save("b.npy", a)

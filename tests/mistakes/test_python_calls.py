@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import simgemm
-from simgemm import files
-from simgemm.kernels.simple import Simple
+from simgemm.kernels.generic.simple import Simple
+from simgemm.support import files
 
 CASE = {"arch": "toy", "m": 64, "n": 64, "k": 64}
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simgemm
-from simgemm.case import Layer, read_request, resolve, scenario_layer
-from simgemm.files import DATA
-from simgemm.kernels.common.cublas_names import values_of_kernel_name
+from simgemm.cases.case import Layer, read_request, resolve, scenario_layer
+from simgemm.kernels.shared.cublas_names import values_of_kernel_name
+from simgemm.support.files import DATA
 
 HOPPER = {"arch": "h100-sxm", "m": 4096, "n": 4096, "k": 512, "layout_b": "column"}
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from simgemm.explore.profiler.flags import read_flags
+from simgemm.vendors.profiler.flags import read_flags
 
 SAMPLE = "mutlass_mp22_simt_sgemm_f32_f32_f32_f32_f32_128x128x4_tnn_align2"
 HEADER = (

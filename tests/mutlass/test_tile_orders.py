@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from simgemm.case import Layer, resolve
+from simgemm.cases.case import Layer, resolve
 
 
 def work_of(arch, rows, columns, **values):

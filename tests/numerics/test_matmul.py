@@ -123,7 +123,7 @@ def test_a_failure_in_one_thread_stops_the_others():
 
 
 def test_long_runs_show_progress(monkeypatch, capsys):
-    monkeypatch.setattr("simgemm.progress._QUIET_SECONDS", 0)
+    monkeypatch.setattr("simgemm.support.progress._QUIET_SECONDS", 0)
     matmul()
     assert "Multiplying: 100%" in capsys.readouterr().err
 

@@ -135,5 +135,5 @@ def test_a_malformed_class_is_refused(run, old, new, words):
 
 
 def test_an_endless_kernel_is_stopped(run, monkeypatch):
-    monkeypatch.setattr("simgemm.kernels.common.own.watcher.MAX_WRITTEN_OPS", 1000)
+    monkeypatch.setattr("simgemm.kernels.user.watcher.MAX_WRITTEN_OPS", 1000)
     assert "limit of 1,000 ops" in run(DRAIN, "while True: agent.signal(a.free)")

@@ -9,12 +9,12 @@ import pytest
 from manual import ROOT, saved_file
 
 import simgemm
-from simgemm import files
-from simgemm.case import resolve
+from simgemm.cases.case import resolve
 from simgemm.kernels import guarded, kernel_from_file
 from simgemm.program import Agent, Phase
 from simgemm.program.ops import VECTOR_READS
-from simgemm.simulation import python_layers
+from simgemm.run.simulation import python_layers
+from simgemm.support import files
 from simgemm.values.functions import FUNCTIONS
 from simgemm.views.plots import VIEWS
 

@@ -8,7 +8,7 @@ import pytest
 
 import simgemm
 from benchmarks.random_cases import kernels_and_archs
-from simgemm.case import Layer, read_request
+from simgemm.cases.case import Layer, read_request, resolve
 
 SMALL = [(1, 1, 1), (7, 7, 7), (130, 270, 300)]
 LARGE = [(12544, 32, 27), (1000, 1001, 1003)]
@@ -30,7 +30,7 @@ def cases(kernel, arch, shape):
     for tiling in [{}, *tilings[:40]]:
         for more in [*(splits if found else []), {}]:
             try:
-                if simgemm.case.resolve(Layer(base | tiling | more, "a test")).program.op_count <= MOST_OPS:
+                if resolve(Layer(base | tiling | more, "a test")).program.op_count <= MOST_OPS:
                     found.append(base | tiling | more)
                     break
             except simgemm.SimgemmError:

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simgemm import SimgemmError, tables
-from simgemm.journal import Journal
-from simgemm.tables import read_table, write_table
+from simgemm import SimgemmError
+from simgemm.support import tables
+from simgemm.support.journal import Journal
+from simgemm.support.tables import read_table, write_table
 
 KNOWN = ["m", "tile_m", "time_us"]
 

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from simgemm import SimgemmError
-from simgemm.workers import job_count, parallel_map
+from simgemm.support.workers import job_count, parallel_map
 
 UNGUARDED_SCRIPT = """
 import itertools, os, time
-from simgemm.workers import parallel_map
+from simgemm.support.workers import parallel_map
 
 def slow(item):
     time.sleep(0.05)

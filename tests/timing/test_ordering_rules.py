@@ -3,8 +3,8 @@
 import pytest
 from timing.toys import Bench, toy
 
-from simgemm.errors import DeadlockError
 from simgemm.program import Semaphore
+from simgemm.support.errors import DeadlockError
 
 
 def waits(trace):

@@ -6,7 +6,7 @@ A 32 x 32 tile of f16 is 2,048 bytes. It takes 32 cycles on a copy pipe and on t
 
 from simgemm.arch import Arch, load_arch, with_changes
 from simgemm.engine import run_program
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 from simgemm.program import Program, TileGrid
 
 

@@ -5,7 +5,7 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 
 import simgemm
-from simgemm.case import Layer, read_request
+from simgemm.cases.case import Layer, read_request
 from simgemm.numerics.arrays import as_array
 from simgemm.program import Program
 from simgemm.values.operands import with_implied

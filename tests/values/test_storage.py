@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simgemm.layout import LAYOUT_NAMES, Layout, matrix_layout
+from simgemm.numerics.layout import LAYOUT_NAMES, Layout, matrix_layout
 from simgemm.values.storage import Packed
 
 LAYOUTS = {name: matrix_layout(name, 40, 50, 16) for name in LAYOUT_NAMES}

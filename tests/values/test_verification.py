@@ -8,7 +8,7 @@ import pytest
 
 import simgemm
 from simgemm.arch import load_arch, with_changes
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
 from simgemm.program import Program
 from simgemm.values.differences import Differences, count_differences
 from simgemm.values.seeded import seeded_inputs

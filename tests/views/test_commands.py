@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from simgemm import files
 from simgemm.arch import load_arch
 from simgemm.kernels import kernel_named, kernel_names
+from simgemm.support import files
 
 SMALL = ("run", "--arch", "toy", "--m", 32, "--n", 32, "--k", 96)
 
@@ -88,7 +88,7 @@ def test_each_plot_gets_its_own_view(cli, tmp_path):
 def test_mistakes_are_refused_before_the_run(cli, tmp_path, monkeypatch, flags, message):
     (tmp_path / "chip.toml").write_text('extends = "toy"')
     (tmp_path / "mine.toml").write_text('arch = "chip.toml"\nm = 8\nn = 8\nk = 8')
-    monkeypatch.setattr("simgemm.simulation.run_layers", lambda *_, **__: pytest.fail("It ran."))
+    monkeypatch.setattr("simgemm.run.simulation.run_layers", lambda *_, **__: pytest.fail("It ran."))
     status, out, err = cli("run", "mine.toml", *flags)
     assert (status, out) == (2, "")
     assert message in err

@@ -7,7 +7,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
 import simgemm
-from simgemm import SimgemmError, files
+from simgemm import SimgemmError
+from simgemm.support import files
 from simgemm.views import style
 from simgemm.views.plots import VIEWS
 

@@ -125,7 +125,7 @@ def test_a_bad_row_stops_neither_the_others_nor_hides_in_the_total(cli, write):
 
 
 def test_sizes_that_a_kernel_refuses_are_padded_and_marked(write):
-    from simgemm.kernels.simple import Simple
+    from simgemm.kernels.generic.simple import Simple
 
     class Aligned(Simple):
         def check(self):

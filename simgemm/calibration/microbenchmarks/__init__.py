@@ -10,7 +10,7 @@ from typing import Any
 from simgemm.calibration.microbenchmarks.clock import clock_rows
 from simgemm.calibration.runners.torch_timing import cuda_driver
 from simgemm.calibration.runners.triton_runner import require_hopper
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 
 def run_microbenchmarks() -> dict[str, Any]:

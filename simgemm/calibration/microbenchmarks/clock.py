@@ -5,9 +5,9 @@ from typing import Any
 
 from simgemm.calibration.runners.torch_timing import CudaTimer, import_torch
 from simgemm.calibration.runners.triton_runner import compile_all, operands
-from simgemm.case import Case, Layer, resolve
-from simgemm.integers import ceil_div
+from simgemm.cases.case import Case, Layer, resolve
 from simgemm.numerics.formats import Array
+from simgemm.support.integers import ceil_div
 
 _SHAPES = ((256, 256, 16384), (64, 8192, 8192), (1024, 1024, 8192), (2048, 2048, 2048), (4096, 4096, 4096))
 _TILES = ((64, 32, 32), (64, 64, 64), (128, 128, 64), (128, 256, 64))

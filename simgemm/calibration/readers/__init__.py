@@ -7,8 +7,8 @@ from simgemm.calibration.readers.cutlass import CutlassReader
 from simgemm.calibration.readers.msprof_pipes import PipeUtilizationReader
 from simgemm.calibration.readers.msprof_tasks import TaskReader
 from simgemm.calibration.readers.mstuner import TunerReader
-from simgemm.case import Layer
-from simgemm.tables import Table, read_table
+from simgemm.cases.case import Layer
+from simgemm.support.tables import Table, read_table
 
 _READERS = (TunerReader, TaskReader, PipeUtilizationReader, CutlassReader)
 

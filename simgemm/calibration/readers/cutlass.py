@@ -5,12 +5,12 @@ from contextlib import suppress
 from itertools import product
 
 from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, tensor, type_name
-from simgemm.case import Layer, resolve
-from simgemm.case_names import spellings
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Layer, resolve
+from simgemm.cases.names import spellings
 from simgemm.kernels import kernel_named, kernel_names
-from simgemm.spelling import squeeze
-from simgemm.tables import Row, Table
+from simgemm.support.errors import SimgemmError
+from simgemm.support.spelling import squeeze
+from simgemm.support.tables import Row, Table
 
 _SOUND = ("passed", "not_verified")
 _TILE = {"cta_m": "tile_m", "cta_n": "tile_n", "cta_k": "tile_k", "stages": "stages"}

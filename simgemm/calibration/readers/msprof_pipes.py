@@ -3,8 +3,8 @@
 from statistics import fmean
 
 from simgemm.calibration.readers.reader import Reader, Record
-from simgemm.errors import SimgemmError
-from simgemm.tables import Row, read_table
+from simgemm.support.errors import SimgemmError
+from simgemm.support.tables import Row, read_table
 
 _PIPES = ("cube", "mte1", "mte2", "fixpipe")
 _CORE_TIME, _TASK_TIME = "aic_time(us)", "Task Duration(us)"

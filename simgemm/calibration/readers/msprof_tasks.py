@@ -5,10 +5,10 @@ from itertools import product
 from math import prod
 
 from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, type_name
-from simgemm.errors import SimgemmError
-from simgemm.integers import round_up
 from simgemm.kernels import kernel_named, kernel_names
-from simgemm.tables import Row
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import round_up
+from simgemm.support.tables import Row
 
 _MATMUL = re.compile(r"(Batch)?MatMul(V\d+)?", re.IGNORECASE)
 _PIPES = {"cube": "mac", "mte1": "mte1", "mte2": "mte2", "fixpipe": "fixpipe"}

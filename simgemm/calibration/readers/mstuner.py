@@ -3,8 +3,8 @@
 import re
 
 from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, tensor, type_name
-from simgemm.errors import SimgemmError
-from simgemm.tables import Row
+from simgemm.support.errors import SimgemmError
+from simgemm.support.tables import Row
 
 _TILING = re.compile(r"_(\d+)x(\d+)x(\d+)_(\d+)x(\d+)x(\d+)_swizzle(\d+)x(\d+)$")
 _TILING_NAMES = ("tile_m", "tile_n", "tile_k", "l0_m", "l0_n", "l0_k", "swizzle", "swizzle_direction")

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from simgemm.arch import load_arch, with_changes
 from simgemm.calibration.case_tables import own_values
-from simgemm.case import Layer
-from simgemm.case_names import set_key
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Layer
+from simgemm.cases.names import set_key
 from simgemm.numerics.formats import format_named
-from simgemm.tables import Row, Table, cell_text
+from simgemm.support.errors import SimgemmError
+from simgemm.support.tables import Row, Table, cell_text
 from simgemm.views.text import counted
 
 Record = dict[str, Any]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from simgemm.calibration.runners.runner import Runner
-from simgemm.errors import SimgemmError, unknown
+from simgemm.support.errors import SimgemmError, unknown
 
 
 @dataclass(frozen=True)

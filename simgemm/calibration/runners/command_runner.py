@@ -11,10 +11,10 @@ from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.runners import programs
 from simgemm.calibration.runners.row_case import RowCase
 from simgemm.calibration.runners.runner import Runner, Timing
-from simgemm.case import Case
-from simgemm.case_names import all_spellings
-from simgemm.errors import SimgemmError, unknown
-from simgemm.spelling import squeeze
+from simgemm.cases.case import Case
+from simgemm.cases.names import all_spellings
+from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.spelling import squeeze
 
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "\u00b5s": 1.0, "\u03bcs": 1.0, "ms": 1e3, "s": 1e6}
 _UNIT = "|".join(_MICROSECONDS)

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 from simgemm.calibration.measurements import read_measurements
 from simgemm.calibration.runners import programs
 from simgemm.calibration.runners.runner import Runner, Timing
-from simgemm.case import Case, Layer, resolve
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Case, Layer, resolve
+from simgemm.support.errors import SimgemmError
 
 
 class _ProfilerRunner(Runner):

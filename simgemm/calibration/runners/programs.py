@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from simgemm.calibration.runners.runner import Timing
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 DEFAULT_TIMEOUT_SECONDS = 600.0
 _KEPT_OUTPUT_BYTES = 1 << 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from simgemm.calibration.case_tables import is_tiling, own_values
-from simgemm.case import Case, Layer, read_request, resolve
-from simgemm.problem import Problem
+from simgemm.cases.case import Case, Layer, read_request, resolve
+from simgemm.operators.gemm import Problem
 from simgemm.program import Program
 
 

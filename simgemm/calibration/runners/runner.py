@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from simgemm.case import Case
+from simgemm.cases.case import Case
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from simgemm.calibration.runners.torch_timing import (
     random_matrix,
     wrong_result,
 )
-from simgemm.case import Case
-from simgemm.errors import SimgemmError
-from simgemm.problem import Problem
+from simgemm.cases.case import Case
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError
 
 # These devices exist in torch only once their vendor's package is imported.
 _PLUGINS = {"npu": "torch_npu", "musa": "torch_musa"}
@@ -62,7 +62,7 @@ class TorchRunner(Runner):
                 yield index, f"torch failed: {str(error).splitlines()[0]}"
 
     def _measure(self, problem: Problem) -> Timing | str:
-        from simgemm.kernels.common.cublas_names import values_of_kernel_name
+        from simgemm.kernels.shared.cublas_names import values_of_kernel_name
 
         torch = self._torch
         a = random_matrix(problem.m, problem.k, problem.dtype, problem.layout_a, self._device, problem.batch)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from simgemm.errors import SimgemmError
 from simgemm.numerics.formats import FORMATS
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError
 
 _FLUSH_BYTES = 256 << 20
 _IDLE_MS = (0.1, 3.0)

@@ -18,10 +18,10 @@ from simgemm.calibration.runners.torch_timing import (
     torch_type,
     wrong_result,
 )
-from simgemm.case import Case
-from simgemm.errors import SimgemmError
+from simgemm.cases.case import Case
 from simgemm.numerics.formats import FORMATS
-from simgemm.problem import Problem
+from simgemm.operators.gemm import Problem
+from simgemm.support.errors import SimgemmError
 
 _COMPILED_VALUES = (
     "dtype",

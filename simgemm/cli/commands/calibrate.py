@@ -43,8 +43,8 @@ def calibrate(
     jobs: Jobs = None,
 ) -> None:
     """Fit an arch's free constants to measurements."""
-    from simgemm import files
     from simgemm.calibration.fitting import Options, calibrate_files
+    from simgemm.support import files
     from simgemm.views.style import check_figure_path, save_figure
 
     paths, flags = files_and_flags(context.args)

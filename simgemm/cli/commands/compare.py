@@ -9,7 +9,7 @@ import typer
 
 from simgemm.cli.flags import case_layers, split_assignment
 from simgemm.cli.reports import AsJson, Output, add_command, check_outputs, show
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 _NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
 

@@ -9,7 +9,7 @@ import typer
 
 from simgemm.cli.flags import CaseCommand
 from simgemm.cli.table_arguments import TABLE_HELP, exit_if_rows_failed, files_and_flags, only_file
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
@@ -48,10 +48,10 @@ def measure(
     ] = False,
 ) -> None:
     """Time cases on a real device. Run it again to resume."""
-    from simgemm import files
     from simgemm.calibration.case_tables import CaseTable
     from simgemm.calibration.measuring import Campaign
     from simgemm.calibration.runners import RUNNERS, open_runner, runner_kind
+    from simgemm.support import files
     from simgemm.views.text import counted
 
     if microbenchmarks:
@@ -85,8 +85,8 @@ def measure(
 
 
 def _measure_chip(output: Path | None) -> None:
-    from simgemm import files
     from simgemm.calibration.microbenchmarks import run_microbenchmarks
+    from simgemm.support import files
 
     files.check_outputs([output])
     text = json.dumps({"format_version": 1} | run_microbenchmarks(), indent=2)

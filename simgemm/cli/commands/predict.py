@@ -21,9 +21,9 @@ def predict(
     jobs: Jobs = None,
 ) -> None:
     """Estimate the time of each row of a table."""
-    from simgemm import files
     from simgemm.calibration.case_tables import CaseTable
-    from simgemm.calibration.predicting import predict_table
+    from simgemm.calibration.predicted_table import predict_table
+    from simgemm.support import files
     from simgemm.views.text import counted
 
     paths, flags = files_and_flags(context.args)

@@ -8,8 +8,8 @@ import typer
 
 if TYPE_CHECKING:
     from simgemm.arch import Arch
-    from simgemm.explore.profiler.flags import Options
-    from simgemm.explore.profiler.runs import Run
+    from simgemm.vendors.profiler.flags import Options
+    from simgemm.vendors.profiler.runs import Run
 
 _FLAGS = """\b
 The chip:  --arch=mtt-s5000 (default), mtt-s4000 or FILE.toml; --set KEY=VALUE
@@ -36,11 +36,11 @@ def profile(context: typer.Context) -> None:
     """Run a command line of the MUTLASS profiler, with simulated times."""
     from pathlib import Path
 
-    from simgemm import files
     from simgemm.arch import load_arch, with_changes
-    from simgemm.explore.profiler import reports
-    from simgemm.explore.profiler.flags import read_flags
-    from simgemm.explore.profiler.runs import plan_runs
+    from simgemm.support import files
+    from simgemm.vendors.profiler import reports
+    from simgemm.vendors.profiler.flags import read_flags
+    from simgemm.vendors.profiler.runs import plan_runs
 
     options = read_flags(context.args)
     arch = with_changes(load_arch(options.arch, "--arch"), options.changes, "--set")
@@ -68,10 +68,10 @@ def _simulate(runs: "list[Run]", options: "Options", arch: "Arch") -> "list[Run]
     """Prints each report as it comes, unless they are to be sorted."""
     from functools import partial
 
-    from simgemm.explore.profiler.reports import report_block
-    from simgemm.explore.profiler.runs import simulate_run
-    from simgemm.progress import progress
-    from simgemm.workers import parallel_map
+    from simgemm.support.progress import progress
+    from simgemm.support.workers import parallel_map
+    from simgemm.vendors.profiler.reports import report_block
+    from simgemm.vendors.profiler.runs import simulate_run
 
     def show(some: "Iterable[Run]") -> None:
         for run in some if options.verbose else ():

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from simgemm import files
 from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers
-from simgemm.errors import SimgemmError
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
@@ -66,9 +66,9 @@ def run(
     ] = None,
 ) -> None:
     """Simulate one case."""
-    from simgemm.matrix_files import read_matrix, save_matrix
-    from simgemm.pto_sample import run_sample, sample_paths
-    from simgemm.simulation import run_layers
+    from simgemm.numerics.matrix_files import read_matrix, save_matrix
+    from simgemm.run.simulation import run_layers
+    from simgemm.vendors.pto_sample import run_sample, sample_paths
     from simgemm.views.outputs import Outputs, pair_plots
     from simgemm.views.selection import select
     from simgemm.views.text_timeline import text_timeline

@@ -40,12 +40,12 @@ def validate(
     jobs: Jobs = None,
 ) -> None:
     """Report the model's error on measurements."""
-    from simgemm import files
     from simgemm.calibration.case_tables import files_named_by
     from simgemm.calibration.measurements import FORMAT_VERSION, shipped_files
     from simgemm.calibration.reports import validation_text
     from simgemm.calibration.validation import validate_files
-    from simgemm.tables import write_table
+    from simgemm.support import files
+    from simgemm.support.tables import write_table
     from simgemm.views.style import check_figure_path, save_figure
 
     paths, flags = files_and_flags(context.args)

@@ -8,7 +8,7 @@ import typer
 
 from simgemm.cli.flags import split_flags
 from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_outputs, show
-from simgemm.errors import SimgemmError
+from simgemm.support.errors import SimgemmError
 
 
 def register(app: typer.Typer) -> None:
@@ -40,7 +40,7 @@ def workload(
 
     --arch takes a list, to show chips side by side.
     """
-    from simgemm.case import Layer
+    from simgemm.cases.case import Layer
     from simgemm.workloads.timing import read_networks, time_networks
 
     paths, values = split_flags(command.args)

@@ -6,8 +6,8 @@ from importlib.resources import files as package_files
 from pathlib import Path
 from string import Template
 
-from simgemm import files
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
+from simgemm.support import files
 from simgemm.views.captions import case_title
 from simgemm.views.excerpt import excerpt
 from simgemm.views.html_summary import facts_html, sections_html
@@ -19,7 +19,7 @@ MAX_BYTES = 10_000_000
 _SCRIPTS = ("run.js", "timeline.js", "chip.js", "controls.js")
 
 
-def write_page(result: Result, path: Path, selection: Selection) -> list[str]:
+def write_page(result: Outcome, path: Path, selection: Selection) -> list[str]:
     """Returns notes on what the page leaves out."""
     most_ops = MAX_OPS
     while True:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from simgemm.analysis.critical_path import critical_path
+from simgemm.analysis.outcome import Outcome
+from simgemm.engine.trace import FIRST_SEMAPHORE, Template, Trace
 from simgemm.numerics.formats import Array
-from simgemm.result import Result
-from simgemm.trace import FIRST_SEMAPHORE, Template, Trace
 from simgemm.views.captions import core_title, op_subject, tensor_subject
 from simgemm.views.excerpt import Excerpt
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans, phase_ends
@@ -20,7 +20,7 @@ from simgemm.views.style import SLOT_COLOURS
 _TICKS_PER_CYCLE = 16
 
 
-def page_data(result: Result, part: Excerpt) -> dict[str, Any]:
+def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
     trace, arch, lanes = result.trace, result.resolved.arch, Lanes(result.trace)
     rows = np.flatnonzero(part.kept)
     # The page's number for each op. Those left out, and the "no op" of row -1, get -1.

@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from simgemm.errors import SimgemmError, unknown
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
+from simgemm.support.errors import SimgemmError, unknown
 from simgemm.views.selection import Selection, select
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ VIEWS = ("timeline", "buffers", "occupancy", "cores", "tiles", "roofline", "caus
 
 
 def plot(
-    result: Result | Sequence[Result],
+    result: Outcome | Sequence[Outcome],
     view: str = "timeline",
     *,
     window_us: tuple[float | None, float | None] | str | None = None,
@@ -28,9 +28,9 @@ def plot(
     an end, and `cores` a number, several, or "all".
     """
     view, selection = view_named(view), select(window_us, cores)
-    if isinstance(result, Result):
+    if isinstance(result, Outcome):
         return draw(result, view, selection)
-    if not (isinstance(result, Sequence) and result and all(isinstance(each, Result) for each in result)):
+    if not (isinstance(result, Sequence) and result and all(isinstance(each, Outcome) for each in result)):
         raise SimgemmError(f"plot needs a result or a list of results, not {result!r}.")
     if view != "timeline":
         raise SimgemmError(f"The view {view} shows one result. Only timeline shows several.")
@@ -47,6 +47,6 @@ def view_named(name: str, where: str = "") -> str:
     return name.lower()
 
 
-def draw(result: Result, view: str, selection: Selection) -> "Figure":
+def draw(result: Outcome, view: str, selection: Selection) -> "Figure":
     figure: Figure = importlib.import_module(f"{__name__}.{view}").draw(result, selection)
     return figure

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views import style
 from simgemm.views.captions import core_title
 from simgemm.views.plots import parts
@@ -26,7 +26,7 @@ _LOOKS: dict[int, parts.Look] = {
 _FREE = {"facecolor": "white", "edgecolor": "#BBBBBB", "linewidth": 0.5}
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     trace, clock_mhz = result.trace, result.resolved.arch.clock_mhz
     cores, window = selection.cores_or_last(trace, MAX_CORES), selection.window(trace)
     every = [(core, slot) for core in cores for slot in slot_histories(trace, core)]

@@ -2,14 +2,14 @@
 
 from matplotlib.figure import Figure
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views import style
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection
 from simgemm.views.text import number_text
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     breakdown = result.breakdown
     causes = {breakdown.labels[cause]: time_us for cause, time_us in breakdown.causes_us.items()}
     groups = {"By cause": causes, "By period": breakdown.periods_us}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views import style
 from simgemm.views.captions import core_title
 from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes, main_phase
@@ -19,7 +19,7 @@ _MOST_TILE_MARKS = 60
 _NO_WORK = {"facecolor": "white", "edgecolor": "#C8C8C8", "hatch": "////", "linewidth": 0}
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     trace, arch = result.trace, result.resolved.arch
     cores = selection.cores_or_all(trace)
     multiplies = trace.tiles.phase == main_phase(trace)

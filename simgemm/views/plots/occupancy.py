@@ -3,14 +3,14 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
 from simgemm.views import style
 from simgemm.views.lanes import STATE_NAMES, Lanes, phase_ends
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection, cores_text
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     trace, clock_mhz = result.trace, result.resolved.arch.clock_mhz
     lanes, cores = Lanes(trace), selection.cores_or_all(trace)
     edges = np.linspace(*selection.window(trace), parts.BINS // 2 + 1)

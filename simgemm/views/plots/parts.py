@@ -11,8 +11,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from simgemm.analysis.outcome import Outcome
 from simgemm.numerics.formats import Array
-from simgemm.result import Result
 from simgemm.views import style
 from simgemm.views.captions import FOLDED_NOTE, case_title, speed_text
 from simgemm.views.lanes import DATA, EARLIER_OPS, ISSUING, SLOT, STARTING, TURN, WORKING
@@ -45,7 +45,7 @@ STATE_LOOKS: dict[int, Look] = {
 }
 
 
-def heading(figure: Figure, result: Result, *notes: str) -> None:
+def heading(figure: Figure, result: Outcome, *notes: str) -> None:
     title(figure, f"{case_title(result)}  |  {speed_text(result)}", *notes, folded=result.folded)
 
 

@@ -4,15 +4,15 @@ from itertools import cycle
 
 from matplotlib.figure import Figure
 
-from simgemm.integers import ceil_div
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
+from simgemm.support.integers import ceil_div
 from simgemm.views import style
 from simgemm.views.plots import parts
 from simgemm.views.selection import Selection
 from simgemm.views.text import number_text
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     arch, problem = result.resolved.arch, result.resolved.problem
     peak = arch.peak_tflops(problem.dtype)
     rates_tb_per_s = {

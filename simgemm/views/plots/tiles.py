@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from simgemm.analysis.outcome import Outcome
 from simgemm.analysis.stalls import of_kind
-from simgemm.errors import SimgemmError
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 from simgemm.program import Items, Phase
-from simgemm.result import Result
-from simgemm.trace import Trace
+from simgemm.support.errors import SimgemmError
 from simgemm.views import style
 from simgemm.views.lanes import main_phase
 from simgemm.views.plots import parts
@@ -34,7 +34,7 @@ class _Placed(NamedTuple):
     note: str = ""
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     trace, problem = result.trace, result.resolved.problem
     number = main_phase(trace)
     phase = trace.program.phases[number]

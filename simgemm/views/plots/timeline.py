@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from simgemm.errors import SimgemmError
-from simgemm.result import Result
+from simgemm.analysis.outcome import Outcome
+from simgemm.support.errors import SimgemmError
 from simgemm.views import style
 from simgemm.views.captions import case_title, core_title, op_subject, speed_text
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans, phase_ends
@@ -33,7 +33,7 @@ def check_room(timelines: int) -> None:
         raise SimgemmError(f"One plot has room for {MAX_RESULTS} timelines, not {timelines}.")
 
 
-def draw(result: Result, selection: Selection) -> Figure:
+def draw(result: Outcome, selection: Selection) -> Figure:
     painter, window = _Painter(result, selection), selection.window(result.trace)
     detail = close_up(painter.spans, window, _CLOSE_UP_OPS) if painter.is_crowded(window) else None
     height = 1.3 + (len(painter.names) * _LANE_INCHES + 0.6) * (2 if detail else 1)
@@ -47,7 +47,7 @@ def draw(result: Result, selection: Selection) -> Figure:
     return figure
 
 
-def draw_several(results: Sequence[Result], labels: Sequence[str] | None, selection: Selection) -> Figure:
+def draw_several(results: Sequence[Outcome], labels: Sequence[str] | None, selection: Selection) -> Figure:
     """One timeline above another, on the same axis."""
     check_room(len(results))
     painters = [_Painter(result, selection) for result in results]
@@ -74,7 +74,7 @@ def draw_several(results: Sequence[Result], labels: Sequence[str] | None, select
     return figure
 
 
-def _differences(results: Sequence[Result]) -> list[str]:
+def _differences(results: Sequence[Outcome]) -> list[str]:
     """For each result, the values in which the cases differ."""
     cases = [result.case for result in results]
     shared = [name for name in cases[0] if all(name in case for case in cases)]
@@ -88,7 +88,7 @@ def _differences(results: Sequence[Result]) -> list[str]:
 class _Painter:
     """Draws one result's lanes, and remembers what the legend must explain."""
 
-    def __init__(self, result: Result, selection: Selection) -> None:
+    def __init__(self, result: Outcome, selection: Selection) -> None:
         trace = self.trace = result.trace
         self.lanes, self.clock_mhz = Lanes(trace), result.resolved.arch.clock_mhz
         self.cores = selection.cores_or_last(trace, MAX_CORES)

@@ -1,0 +1,68 @@
+"""Estimates every row of a table of cases."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from simgemm.analysis.trust import trust_in
+from simgemm.calibration.case_tables import CaseTable
+from simgemm.calibration.modelled_rows import fault_text
+from simgemm.cases.case import Layer, resolve
+from simgemm.run.simulation import time_case
+from simgemm.support.errors import SimgemmError
+from simgemm.support.progress import progress
+from simgemm.support.tables import Row, write_table
+from simgemm.support.workers import parallel_map
+
+_ADDED = ("predicted_us", "problem")
+_KEPT_PROBLEMS = 100
+
+
+@dataclass
+class Tally:
+    failed: int = 0
+    first_problems: list[str] = field(default_factory=list)
+    trust: dict[str, str] = field(default_factory=dict)
+    """How far the times of each kernel on each chip can be trusted."""
+
+
+def predict_table(cases: CaseTable, output: Path, jobs: int | None = None) -> Tally:
+    """Rows stream through the workers into the output, so memory does not grow with their results."""
+    table, tally = cases.table, Tally()
+
+    def layers(row: Row) -> tuple[Layer, ...] | str:
+        try:
+            return cases.layer(row), cases.flags
+        except SimgemmError as error:
+            return str(error)
+
+    def rows() -> Iterator[dict[str, str]]:
+        outcomes = parallel_map(_estimate, map(layers, table.rows), jobs, len(table.rows))
+        with progress("Predicting", len(table.rows)) as advance:
+            for outcome, row in zip(outcomes, table.rows, strict=True):
+                cells = cases.cells(row, {"timeus"})
+                if isinstance(outcome, str):
+                    cases.put(cells, {"predicted_us": None, "problem": outcome})
+                    tally.failed += 1
+                    if tally.failed <= _KEPT_PROBLEMS:
+                        tally.first_problems.append(row.placed(outcome))
+                else:
+                    time_us, subject, trust = outcome
+                    cases.put(cells, {"predicted_us": f"{time_us:.10g}", "problem": None})
+                    tally.trust[subject] = trust
+                yield cells
+                advance(1)
+
+    write_table(output, [*table.columns, *(name for name in _ADDED if name not in table)], rows())
+    return tally
+
+
+def _estimate(layers: tuple[Layer, ...] | str) -> tuple[float, str, str] | str:
+    if isinstance(layers, str):
+        return layers
+    try:
+        case = resolve(*layers)
+        subject = f"{case.values['kernel']} on {case.values['arch']}{', changed' * bool(case.arch.changes)}"
+        return time_case(case).time_us, subject, trust_in(case).time
+    except Exception as error:
+        return fault_text(error)

@@ -1,0 +1,1 @@
+"""From flags, files or keywords to a checked case and its program."""

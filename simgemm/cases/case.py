@@ -1,0 +1,266 @@
+"""A case: one flat set of named values, from a scenario, flags, a row or keywords, checked and completed."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError, create_model
+
+from simgemm.arch import Arch, load_arch, with_changes
+from simgemm.cases.names import all_spellings, expand, set_key, spellings
+from simgemm.kernels import blaming, guarded, kernel_from_file, kernel_named, kernel_names
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.operators.gemm import Problem, Values
+from simgemm.program import Program
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError, invalid, shown, unknown
+from simgemm.support.spelling import respelt, slips_for, squeeze
+
+FEATURES = ("alpha", "beta", "has_bias", "split_k", "promote_k", *(f"scale_group_{axis}" for axis in "mnk"))
+_SCENARIO_KEYS = ("description", "format_version")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Values from one place. Later layers override earlier ones; an empty value counts as not given."""
+
+    values: Mapping[str, Any]
+    where: str
+    """Such as "in cases.csv, line 3"."""
+    may_run_code: bool = False
+    """Only the command line and Python may name a kernel file."""
+    folder: Path = Path()
+    """What an arch's path is relative to."""
+
+    def get(self, name: str) -> Any:
+        return next((value for key, value in self.items() if squeeze(key) == name), None)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        for key, value in self.values.items():
+            if not isinstance(key, str):
+                raise SimgemmError(f"The name {shown(key)} ({self.where}) must be text, such as 'stages'.")
+            if isinstance(value, str) and not isinstance(value, _ClassName):
+                value = value.strip() or None
+            if value is not None:
+                yield key, value
+
+
+def scenario_layer(name: str | Path) -> Layer:
+    """The values of a shipped scenario, or of a TOML file."""
+    if not isinstance(name, str | os.PathLike):
+        raise SimgemmError(
+            f"The scenario {shown(name)} must be a name or a path. Give a case's values as keywords."
+        )
+    path = files.locate("scenario", os.fspath(name))
+    table = files.read_toml(path)
+    if describes_arch(table):
+        raise SimgemmError(f"{name} describes an arch, not a scenario. Give it as the arch: --arch {name}.")
+    if (version := table.get(respelt("format_version", table), 1)) != 1:
+        raise SimgemmError(f"{path} has format_version {version!r}; this simgemm reads 1.")
+    values = {
+        key: value for key, value in table.items() if respelt(key, _SCENARIO_KEYS) not in _SCENARIO_KEYS
+    }
+    return Layer(values, f"in {name}", folder=path.parent)
+
+
+def describes_arch(table: Mapping[str, Any]) -> bool:
+    """Whether a TOML file's table is an arch's, and not a scenario's."""
+    keys = set(map(squeeze, table))
+    return "arch" not in keys and bool(keys & {"extends", "pipes", "buffers", "memory"})
+
+
+@dataclass(frozen=True)
+class Request:
+    """A case with what the user gave checked, before the kernel has filled in the rest."""
+
+    arch: Arch
+    arch_name: str
+    family: type[Kernel[Any]]
+    problem: Problem
+    given: dict[str, Any]
+    """The kernel's own values."""
+
+    def changed(self, values: Mapping[str, Any]) -> "Request":
+        """With some of the problem's or the kernel's values changed, by their own names."""
+        of_problem = {name: value for name, value in values.items() if name in Problem.model_fields}
+        given = self.given | {name: value for name, value in values.items() if name not in of_problem}
+        problem = (
+            _validate(Problem, self.problem.model_dump() | of_problem, {}) if of_problem else self.problem
+        )
+        return Request(self.arch, self.arch_name, self.family, problem, given)
+
+    def check_support(self) -> None:
+        """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""
+        self.check_features()
+        self.arch.matrix_pipe(self.problem.dtype)
+
+    def check_features(self) -> None:
+        family, problem = self.family, self.problem
+        for name in FEATURES:
+            if name not in family.features and getattr(problem, name) != Problem.model_fields[name].default:
+                raise SimgemmError(
+                    f"{name} = {getattr(problem, name)}: the kernel {family.name} has no {name}."
+                )
+
+    def complete(self) -> "Case":
+        """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
+        family, problem = self.family, self.problem
+        self.check_support()
+        with blaming(family.file):
+            params = _validate(
+                family.Params, family.defaults(problem, self.arch, self.given) | self.given, {}
+            )
+            kernel = family(problem, params, self.arch)
+            kernel.check()
+            program = Program(problem, self.arch)
+            kernel.build(program)
+            if not program.phases:
+                raise SimgemmError(f"The kernel {family.name} added no phase to its program.")
+            program.check_capacity()
+            if family.file:
+                program.op_count  # noqa: B018 (issues the ops now, so that a fault is traced to the file)
+        return Case(self, kernel, program)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    request: Request
+    kernel: Kernel[Any]
+    program: Program
+
+    @property
+    def arch(self) -> Arch:
+        return self.request.arch
+
+    @property
+    def problem(self) -> Problem:
+        return self.request.problem
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every value by its own name. Passed back as keywords, they give the same case."""
+        family = self.request.family
+        values = {"arch": self.request.arch_name, "kernel": _kernel_value(family)}
+        changes = {"set": dict(self.arch.changes)} if self.arch.changes else {}
+        return values | self.problem.model_dump() | dict(self.kernel.params.model_dump()) | changes
+
+
+class _ClassName(str):
+    """The name of a kernel that was given as a class. No name finds that, so this one carries it."""
+
+    family: type[Kernel[Any]]
+
+
+def _kernel_value(family: type[Kernel[Any]]) -> str:
+    if family.file or (family.__module__.startswith("simgemm.") and not vars(family).get("is_guarded")):
+        return str(family.file or family.name)
+    name = _ClassName(family.name)
+    # The user's own class, which pickle can find, and not its guarded subclass.
+    name.family = family.__bases__[0]
+    return name
+
+
+def resolve(*layers: Layer) -> Case:
+    return read_request(*layers).complete()
+
+
+def read_request(*layers: Layer) -> Request:
+    arch, arch_name = _find_arch(layers)
+    family = _find_kernel(layers, arch)
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for layer in layers:
+        own = _own_names(layer, family)
+        changes = {key: own.pop(name) for name in list(own) if (key := set_key(name))}
+        arch = with_changes(arch, changes, layer.where)
+        values |= own
+        origins |= dict.fromkeys(own, layer.where)
+    of_problem = {name: value for name, value in values.items() if name in Problem.model_fields}
+    of_kernel = {name: value for name, value in values.items() if name in family.Params.model_fields}
+    problem = _validate(Problem, of_problem, origins)
+    given = _validate(_all_optional(family.Params), of_kernel, origins).model_dump(exclude_unset=True)
+    return Request(arch, arch_name, family, problem, given)
+
+
+def _find_arch(layers: tuple[Layer, ...]) -> tuple[Arch, str]:
+    for layer in reversed(layers):
+        if (name := layer.get("arch")) is not None:
+            if isinstance(name, Arch):
+                return name, name.name
+            if str(name).lower().endswith(".toml") or os.sep in str(name):
+                name = files.locate("arch", str(name), layer.folder)
+                return load_arch(name), str(name)
+            arch = load_arch(name, layer.where)
+            return arch, arch.name
+    for layer in layers:
+        for key in slips_for("arch", layer.values):
+            raise unknown("name", key, all_spellings().values(), layer.where)
+    raise SimgemmError(f"arch is missing. Accepted: {', '.join(files.shipped('arch'))}, or a .toml file.")
+
+
+def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
+    layer = next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None)
+    name = layer.get("kernel") if layer else arch.default_kernel
+    where = layer.where if layer else f"default_kernel of {arch.name}"
+    name = name.family if isinstance(name, _ClassName) else name
+    if isinstance(name, type) and issubclass(name, Kernel):
+        return guarded(name)
+    if str(name).endswith(".py"):
+        if not (layer and layer.may_run_code):
+            raise SimgemmError(
+                f"kernel = {name!r} ({where}) would run code. Name a kernel file with --kernel or in Python."
+            )
+        return kernel_from_file(files.as_path(name, "kernel"))
+    family = kernel_named(respelt(str(name), kernel_names()), where)
+    if not family.portable and family.name not in arch.kernels:
+        accepted = ", ".join(["simple", *arch.kernels])
+        raise SimgemmError(
+            f"The kernel {family.name} ({where}) does not run on {arch.name}. Accepted: {accepted}."
+        )
+    return family
+
+
+def _own_names(layer: Layer, family: type[Kernel[Any]]) -> dict[str, Any]:
+    known = spellings(family)
+    values: dict[str, Any] = {}
+    spelt: dict[str, str] = {}
+    for key, value in layer.items():
+        name = f"set.{set_key(key)}" if set_key(key) else known.get(squeeze(key))
+        if name is None:
+            raise _refusal(key, family, layer.where)
+        for single, each in expand(name, value, layer.where):
+            if single in values and str(values[single]).removesuffix(".0") != str(each).removesuffix(".0"):
+                raise SimgemmError(
+                    f"{spelt[single]} and {key} ({layer.where}) conflict: they give {single} as "
+                    f"{values[single]} and as {each}."
+                )
+            values[single], spelt[single] = each, key
+    return values
+
+
+def _refusal(key: str, family: type[Kernel[Any]], where: str) -> SimgemmError:
+    for name, reason in family.refusals.items():
+        if squeeze(name) == squeeze(key):
+            return SimgemmError(f"{key} ({where}) is not accepted: {reason}")
+    if squeeze(key) in all_spellings():
+        own = ", ".join(family.Params.model_fields)
+        return SimgemmError(f"{key} ({where}) is not a value of the kernel {family.name}. Its own: {own}.")
+    return unknown("name", key.replace("-", "_"), spellings(family).values(), where)
+
+
+def _validate(model: type[Values], values: Mapping[str, Any], origins: Mapping[str, str]) -> Any:
+    try:
+        return model.model_validate(values, context=origins)
+    except ValidationError as error:
+        raise invalid(error, origins) from None
+
+
+@cache
+def _all_optional(model: type[Values]) -> type[Values]:
+    fields: dict[str, Any] = {
+        name: (field.rebuild_annotation(), None) for name, field in model.model_fields.items()
+    }
+    return create_model(model.__name__, __base__=Values, **fields)

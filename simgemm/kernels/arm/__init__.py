@@ -1,0 +1,1 @@
+"""Kernels for Arm's Scalable Matrix Extension."""

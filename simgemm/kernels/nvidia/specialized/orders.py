@@ -1,0 +1,72 @@
+"""The persistent schedulers of MUTLASS and CUTLASS, over a grid of clusters."""
+
+from collections import Counter
+from math import prod
+
+import numpy as np
+
+from simgemm.kernels.nvidia.specialized.params import SpecializedParams
+from simgemm.kernels.shared.orders import bands, transposed
+from simgemm.numerics.formats import Array
+from simgemm.operators.gemm import Problem
+from simgemm.program import Items, TileGrid, Work
+from simgemm.program.tile import Shape
+from simgemm.program.work import TileOrder
+from simgemm.support.integers import ceil_div, round_up
+
+# CUTLASS's swizzles, each with the fewest tiles along the shorter side that it needs.
+_CUTLASS_SWIZZLES = ((8, 6), (4, 3), (2, 2), (1, 0))
+
+
+def snaking_bands(width: int) -> TileOrder:
+    """MUTLASS's AlongN: bands of columns, walked to and fro, down one band and up the next."""
+
+    def order(positions: Array, rows: int, columns: int) -> tuple[Array, Array]:
+        band, within = np.divmod(positions, width * rows)
+        own_width = np.minimum(width, columns - band * width)
+        row, across = np.divmod(within, own_width)
+        across = np.where(row % 2, own_width - 1 - across, across)
+        return np.where(band % 2, rows - 1 - row, row), band * width + across
+
+    return order
+
+
+class ClusterGrid(Work):
+    """Tiles in the scheduler's order. The tiles of a cluster are neighbours in it; padding leaves gaps."""
+
+    def __init__(self, problem: Problem, params: SpecializedParams, k_parts: list[tuple[int, int]]) -> None:
+        size, tile = (problem.m, problem.n, problem.k), (params.tile_m, params.tile_n)
+        self._tiles = TileGrid(size, tile, batch=problem.batch, k_parts=k_parts)
+        self.rows, self.columns = self._tiles.rows, self._tiles.columns
+        self._cluster = (params.cluster_m, params.cluster_n)
+        swizzle, padding = params.swizzle, 1
+        if params.tile_order == "cutlass":
+            shorter = min(map(round_up, (self.rows, self.columns), self._cluster))
+            swizzle = padding = next(s for s, least in _CUTLASS_SWIZZLES if s <= swizzle and shorter >= least)
+        self._grid = (
+            round_up(ceil_div(self.rows, params.cluster_m), padding),
+            round_up(ceil_div(self.columns, params.cluster_n), padding),
+        )
+        if params.tile_order == "mutlass":
+            order, heuristic_along_m = snaking_bands(swizzle), self.rows > self.columns
+        else:
+            order, heuristic_along_m = bands(swizzle), self.columns > self.rows
+        along_m = (
+            heuristic_along_m if params.raster_order == "heuristic" else params.raster_order == "along-m"
+        )
+        self._order = transposed(order) if along_m else order
+        self._per_grid = prod(self._grid) * prod(self._cluster)
+        self.count = self._per_grid * len(k_parts) * problem.batch
+
+    def locate(self, positions: Array) -> Items:
+        grid, position = np.divmod(positions, self._per_grid)
+        cluster, rank = np.divmod(position, prod(self._cluster))
+        row, column = self._order(cluster, *self._grid)
+        across, down = np.divmod(rank, self._cluster[0])
+        row, column = row * self._cluster[0] + down, column * self._cluster[1] + across
+        real = (row < self.rows) & (column < self.columns)
+        items = self._tiles.locate(grid * self.rows * self.columns + (row * self.columns + column) * real)
+        return items._replace(m=items.m * real)
+
+    def census(self) -> Counter[Shape]:
+        return self._tiles.census()

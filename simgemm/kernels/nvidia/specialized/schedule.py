@@ -1,0 +1,268 @@
+"""What the producer and the consumer groups issue for one tile."""
+
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+from simgemm.kernels.nvidia.specialized.chip import Chip, Share
+from simgemm.kernels.nvidia.specialized.orders import ClusterGrid
+from simgemm.kernels.nvidia.specialized.params import SpecializedParams
+from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes
+from simgemm.kernels.shared.alignment import access_bytes
+from simgemm.kernels.shared.loops import walk
+from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
+from simgemm.kernels.shared.split_k import k_parts
+from simgemm.program import Agent, Program, Ring, Semaphore, Slot, Tile
+from simgemm.program.index import Position
+from simgemm.support.integers import ceil_div
+
+_WARP_THREADS = 32
+_SCALING_PASSES = {"separate": 3, "fused": 2, "product": 1}
+
+
+@dataclass
+class _Consumer:
+    name: str
+    m: tuple[int, int]
+    n: tuple[int, int]
+    acc: Ring
+    partial: Ring | None
+    full: Semaphore
+    free: Semaphore
+    turn: Semaphore
+    next_turn: Semaphore
+    epilogue: RegisterEpilogue
+
+
+class Schedule:
+    """In ping-pong, the two groups' main loops never overlap, nor do their epilogues. So the agents there
+    are the two roles, which the groups exchange at every tile, and the accumulator has a slot for each."""
+
+    def __init__(
+        self, program: Program, params: SpecializedParams, chip: Chip, share: Share, stages: int
+    ) -> None:
+        problem, arch = program.problem, program.arch
+        self.problem, self.params, self.chip, self.share, self.stages = problem, params, chip, share, stages
+        self.load, self.vector = arch.pipe_for("load"), arch.pipe_for("vector")
+        self.matrix = arch.matrix_pipe(problem.dtype)
+        self.group_k = problem.scale_group_k or problem.promote_k
+        self.instruction = (share.instruction_m, share.instruction_n, chip.instruction_k(params.tile_k))
+        self.register_bytes = (
+            (share.m * share.n * chip.accumulator_bytes * accumulator_copies(problem, params.scaling_order))
+            + chip.count("other_register_bytes")
+        ) * params.consumers
+
+        work = ClusterGrid(problem, params, k_parts(program, self.group_k or params.tile_k))
+        self.sharing_a, self.sharing_b = min(params.cluster_n, work.columns), min(params.cluster_m, work.rows)
+        cores = chip.usable_cores(params.cluster_m * params.cluster_n)
+        if params.persistent:
+            self.phase = program.phase("gemm", work, cores=cores, looks_ahead=work.count > cores)
+        else:
+            self.phase = program.phase(
+                "gemm", work, cores=cores, blocks=work.count, resident=self._resident_blocks(), dynamic=True
+            )
+        self.a = self.phase.ring("A", "a", "smem", (params.tile_m, params.tile_k), stages)
+        self.b = self.phase.ring("B", "b", "smem", (params.tile_k, params.tile_n), stages)
+        # One slot more than the stages: a group's scales are still read after its last stage is released.
+        whole = (params.tile_m, params.tile_n, params.tile_k)
+        self.scales = [
+            self.phase.ring(name, name, "smem", program.tensors[name].extent(whole), stages + 1)
+            for name in ("scale_a", "scale_b")
+            if problem.scale_group_k
+        ]
+        self.consumers = self._make_consumers()
+        self.phase.each_tile(self.issue)
+
+    def _resident_blocks(self) -> int:
+        chip, params = self.chip, self.params
+        smem = self.stages * stage_bytes(self.problem, params.tile_m, params.tile_n, params.tile_k)
+        smem += chip.count("reserved_smem_bytes") + self._staging_bytes
+        smem += 4 * (params.tile_m + params.tile_n) * (self.stages + 1) * bool(self.problem.scale_group_k)
+        registers = self.register_bytes + chip.count("other_register_bytes")
+        if self.problem.beta:
+            registers += params.tile_m * params.tile_n * chip.accumulator_bytes
+        room = (chip.arch.capacity_bytes("smem") // smem, chip.arch.capacity_bytes("registers") // registers)
+        return max(1, min(room))
+
+    @property
+    def _staging_bytes(self) -> int:
+        return self.chip.count("staging_bytes") if self.params.epilogue == "staged" else 0
+
+    def _make_consumers(self) -> list[_Consumer]:
+        params, share, phase, chip = self.params, self.share, self.phase, self.chip
+        corners = list(product(range(0, params.tile_m, share.m), range(0, params.tile_n, share.n)))
+        names = ["consumer"] if len(corners) == 1 else [f"consumer {at}" for at in range(len(corners))]
+        turns = [Semaphore(f"turn of {name}", int(at == 0)) for at, name in enumerate(names)]
+        spare_bytes = chip.arch.capacity_bytes("registers") // phase.resident - self.register_bytes
+        shape, dtype, slots = (share.m, share.n), self.problem.acc_dtype, params.consumers // len(corners)
+        consumers = []
+        for at, (name, corner) in enumerate(zip(names, corners, strict=True)):
+            acc = phase.ring(f"{name}'s sum", "d", "registers", shape, slots, dtype=dtype)
+            partial = None
+            if accumulator_copies(self.problem, params.scaling_order) > 1:
+                partial = phase.ring(f"{name}'s partial sum", "d", "registers", shape, slots, dtype=dtype)
+            epilogue = RegisterEpilogue(
+                phase,
+                acc,
+                corner,
+                passes=chip.cost("convert_passes"),
+                spare_register_bytes=spare_bytes // len(corners),
+                staging_bytes=self._staging_bytes // len(corners),
+            )
+            full = Semaphore(f"stage full for {name}", 0, "data")
+            free = Semaphore(f"stage released by {name}", self.stages, "slot")
+            m, n = (corner[0], share.m), (corner[1], share.n)
+            next_turn = turns[(at + 1) % len(turns)]
+            consumers.append(_Consumer(name, m, n, acc, partial, full, free, turns[at], next_turn, epilogue))
+        return consumers
+
+    def issue(self, tile: Tile) -> None:
+        params, cost = self.params, self.chip.cost
+        if tile.first:
+            setup = cost("block_start_cycles") + self.stages * cost("stage_setup_cycles")
+            if params.cluster_m * params.cluster_n > 1:
+                setup += cost("cluster_sync_cycles")
+            tile.agent("producer").spend(setup)
+        tile.agent("producer").spend(cost("tile_cycles"))
+        for consumer in self.consumers:
+            tile.agent(consumer.name).spend(cost("tile_cycles"))
+            tile.agent(consumer.name).wait(consumer.acc.free)
+        if self.group_k:
+            self._sum_in_groups(tile, self.group_k)
+        else:
+            self._multiply(tile, 0, ceil_div(tile.k, params.tile_k), True, None)
+        for consumer in self.consumers:
+            agent = tile.agent("consumer in epilogue" if params.schedule == "ping-pong" else consumer.name)
+            agent.wait(consumer.acc.full)
+            agent.spend(cost("epilogue_cycles"))
+            consumer.epilogue.issue(agent)
+            agent.signal(consumer.acc.free)
+
+    def _sum_in_groups(self, tile: Tile, group_k: int) -> None:
+        """Each K group is summed by the matrix unit, and joins the rest on the vector pipe."""
+        last = (tile.k - 1) // group_k
+        steps = group_k // self.params.tile_k
+        rescales = self.consumers[0].partial is None
+
+        def group(number: Position, own_steps: int, is_first: bool) -> None:
+            self._multiply(tile, number * steps, own_steps, is_first or not rescales, number)
+            for consumer in self.consumers:
+                agent = tile.agent(consumer.name)
+                agent.drain(self.matrix)
+                if consumer.partial and self.scales:
+                    order = self.params.scaling_order
+                    passes = _SCALING_PASSES[order]
+                    self._on_vector(agent, consumer, f"add scaled, {order}", [number], passes)
+                elif consumer.partial:
+                    self._on_vector(agent, consumer, "add", [])
+
+        for consumer in self.consumers:
+            if not rescales:
+                agent = tile.agent(consumer.name)
+                agent.vector(self.vector, "zero", [], consumer.acc[0], m=consumer.m, n=consumer.n)
+        peeled = int(rescales and last > 0)
+        if peeled:
+            group(0, steps, True)
+        with tile.loop(last - peeled, ceil_div(self.stages, steps)) as before:
+            group(before + peeled, steps, False)
+        group(last, ceil_div(tile.k - last * group_k, self.params.tile_k), not last)
+        for consumer in self.consumers:
+            if rescales:
+                self._on_vector(tile.agent(consumer.name), consumer, "scale", [last])
+            tile.agent(consumer.name).signal(consumer.acc.full)
+
+    def _on_vector(
+        self, agent: Agent, consumer: _Consumer, function: str, groups: list[Position], passes: int = 1
+    ) -> None:
+        """Update the accumulator from its partial sum, if it has one, and the scales of these K groups."""
+        group_m, group_n = self.problem.scale_group_m or 1, self.problem.scale_group_n or 1
+        for m, n in product(_cut_at_group(consumer.m, group_m), _cut_at_group(consumer.n, group_n)):
+            corner = (m[0] - consumer.m[0], n[0] - consumer.n[0])
+            reads: list[Slot] = [ring[0].at(*corner) for ring in (consumer.acc, consumer.partial) if ring]
+            for group in groups:
+                reads += [
+                    self.scales[0][group].at(m[0] // group_m, 0),
+                    self.scales[1][group].at(0, n[0] // group_n),
+                ]
+            agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1), passes=passes)
+        agent.drain(self.vector)
+
+    def _multiply(
+        self, tile: Tile, first: Position, steps: int, from_zero: bool, group: Position | None
+    ) -> None:
+        """A run of K tiles that the matrix unit sums without a break."""
+        for at, _, is_first, is_last in walk(tile, steps, 1, self.stages, first_apart=True, last_apart=True):
+            index = first + at
+            self._produce(tile.agent("producer"), index, group if is_first else None)
+            for consumer in self.consumers:
+                agent = tile.agent(consumer.name)
+                agent.wait(consumer.full)
+                if is_first and not from_zero and group is not None:
+                    self._on_vector(agent, consumer, "rescale", [group - 1, group])
+                self._consume(agent, consumer, index, is_first, is_last, from_zero)
+
+    def _produce(self, producer: Agent, index: Position, group: Position | None) -> None:
+        params, cost = self.params, self.chip.cost
+        k = (index * params.tile_k, params.tile_k)
+        m, n = (0, params.tile_m), (0, params.tile_n)
+        cycles = cost("load_cycles")
+        if params.loads == "threads":
+            for ring in (self.a, self.b):
+                accesses = ring.slot_bytes / access_bytes(self.problem, ring.holds.name) / _WARP_THREADS
+                cycles += accesses * cost("warp_copy_cycles")
+        producer.wait(*(consumer.free for consumer in self.consumers))
+        producer.spend(cycles)
+        for ring in self.scales if group is not None else ():
+            assert group is not None
+            producer.load(self.load, ring[group], m=m, n=n, k=k)
+        producer.load(self.load, self.a[index], m=m, k=k, multicast=self.sharing_a)
+        # A pipe's ops end in order, so the last one's signal stands for the whole stage.
+        full = [consumer.full for consumer in self.consumers]
+        producer.load(self.load, self.b[index], n=n, k=k, multicast=self.sharing_b, signal=full)
+
+    def _consume(
+        self,
+        agent: Agent,
+        consumer: _Consumer,
+        index: Position,
+        is_first: bool,
+        is_last: bool,
+        from_zero: bool,
+    ) -> None:
+        params, cost = self.params, self.chip.cost
+        in_turn = params.schedule == "in-turn"
+        takes_turns = in_turn and len(self.consumers) > 1
+        signals = [consumer.free] if in_turn or is_last else []
+        if is_last and not self.group_k:
+            signals.append(consumer.acc.full)
+        agent.spend(cost("step_cycles"))
+        if takes_turns:
+            agent.wait(consumer.turn)
+        agent.mma(
+            self.matrix,
+            self.a[index].at(consumer.m[0], 0),
+            self.b[index].at(0, consumer.n[0]),
+            (consumer.partial or consumer.acc)[0],
+            m=consumer.m,
+            n=consumer.n,
+            k=(index * params.tile_k, params.tile_k),
+            start="zero" if is_first and from_zero else "keep",
+            signal=signals,
+            instruction=self.instruction,
+        )
+        instructions = self.share.m * self.share.n * params.tile_k // prod(self.instruction)
+        agent.spend(instructions * cost("mma_issue_cycles"))
+        if takes_turns:
+            agent.signal(consumer.next_turn)
+        if in_turn:
+            agent.drain(self.matrix)
+        elif not is_first:
+            agent.drain(self.matrix, 1)
+            agent.signal(consumer.free)
+
+
+def _cut_at_group(span: tuple[int, int], group: int) -> list[tuple[int, int]]:
+    """Spans that each begin where a scale's group does, or lie within one group."""
+    start, length = span
+    head = -start % group
+    return [(start, head), (start + head, length - head)] if 0 < head < length else [span]

@@ -1,0 +1,238 @@
+"""A producer that fills a ring of stages, and consumer groups that multiply from it: MUTLASS's
+`KernelTmeWarpSpecialized` on MP31, and the kernels of CUTLASS and cuBLAS on Hopper."""
+
+from collections.abc import Iterator, Mapping
+from math import lcm
+from typing import Any
+
+from simgemm.arch import Arch
+from simgemm.kernels.nvidia.specialized import tiling
+from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
+from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
+from simgemm.kernels.nvidia.specialized.schedule import Schedule
+from simgemm.kernels.nvidia.specialized.source import builder_source
+from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts, contiguous_axis
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS
+from simgemm.kernels.shared.space import combinations
+from simgemm.kernels.shared.split_k import add_reduction
+from simgemm.numerics.formats import FORMATS
+from simgemm.operators.gemm import Problem
+from simgemm.program import Program
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import round_up
+
+_SEARCHED_TILINGS = 40
+
+
+class WarpSpecialized(Kernel[SpecializedParams]):
+    """Persistent producer and consumer groups: MUTLASS on MP31; CUTLASS and cuBLAS on Hopper."""
+
+    name = NAME
+    Params = SpecializedParams
+    portable = False
+    features = frozenset(
+        {
+            "alpha",
+            "beta",
+            "has_bias",
+            "split_k",
+            "promote_k",
+            "scale_group_m",
+            "scale_group_n",
+            "scale_group_k",
+        }
+    )
+    aliases = {
+        **ALIASES,
+        **{f"ScaleGranularity{axis.upper()}": f"scale_group_{axis}" for axis in "mnk"},
+        "KernelSchedule": "schedule",
+        "EpilogueSchedule": "epilogue",
+        "raster": "raster_order",
+        "swizzle_size": "swizzle",
+        "max_swizzle_size": "swizzle",
+    }
+    refusals = {
+        **REFUSALS,
+        "ClusterShape": "give cluster_m and cluster_n.",
+        "PersistentScheduler": "it is the default; persistent = false turns it off.",
+        **{
+            f"Alignment{operand}": "the DMA engine's alignment holds whatever the kernel declares."
+            for operand in "ABCD"
+        },
+    }
+
+    @classmethod
+    def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
+        _check_problem(problem, arch)
+        chip = Chip(problem, arch)
+        values = tiling.conventions(chip, given)
+        if "tile_m" not in given or "tile_n" not in given:
+            # If nothing is legal, `check` says why of a plain tile.
+            plain = {f"tile_{axis}": given.get(f"tile_{axis}", _plain_side(problem, axis)) for axis in "mn"}
+            values |= next(iter(tiling.ranked_tilings(chip, values)), plain)
+        groups = tiling.groups_for(chip, values["tile_m"], values["tile_n"], values)
+        # cuBLAS's names show that its raster runs along n exactly when its clusters do.
+        along_n = chip.count("snaking_order") or values.get("cluster_n", 1) > values.get("cluster_m", 1) == 1
+        return {
+            "stages": max(2, min(tiling.stages_that_fit(chip, values), chip.count("most_default_stages"))),
+            "schedule": groups.schedule,
+            "consumers": groups.consumers,
+            "swap_ab": groups.swap_ab,
+            "raster_order": "along-n" if along_n else "along-m",
+        } | values
+
+    @classmethod
+    def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        _check_problem(problem, arch)
+        chip = Chip(problem, arch)
+        values = tiling.conventions(chip, given)
+        loads = {"loads": "threads"} if values["loads"] == "threads" else {}
+        depths = (values["tile_k"], 2 * values["tile_k"])
+        for tiles in tiling.ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]:
+            for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
+                yield tiles | rest | loads
+
+    def __init__(self, problem: Problem, params: SpecializedParams, arch: Arch) -> None:
+        self.chip = Chip(problem, arch)
+        auto = params.stages == "auto"
+        self.stages = tiling.auto_stages(self.chip, params.model_dump()) if auto else int(params.stages)
+        super().__init__(problem, params.model_copy(update={"stages": self.stages}), arch)
+
+    def check(self) -> None:
+        problem, params, chip = self.problem, self.params, self.chip
+        if self.stages < 2:
+            raise SimgemmError(f"stages = {self.stages}: {NAME} needs at least 2.")
+        if params.tile_k * problem.element_bytes % MIN_DEPTH_BYTES:
+            raise SimgemmError(
+                f"tile_k = {params.tile_k} must be a multiple of "
+                f"{MIN_DEPTH_BYTES / problem.element_bytes:g}, the least depth of an instruction."
+            )
+        self._check_groups_of_k()
+        self._check_consumers()
+        if (size := params.cluster_m * params.cluster_n) not in chip.cluster_sizes():
+            raise SimgemmError(
+                f"cluster_m x cluster_n = {params.cluster_m} x {params.cluster_n} is {size} blocks. "
+                f"Accepted on {self.arch.name}: {', '.join(map(str, chip.cluster_sizes()))}."
+            )
+        aligned_bytes = chip.count("dma_align_bytes")
+        rule = f"the DMA engine of {self.arch.name} needs multiples of {aligned_bytes} bytes"
+        if params.loads == "dma":
+            check_alignment(problem, "ab", aligned_bytes, rule, "Pad it, or use loads = threads.")
+        elif size > 1:
+            raise SimgemmError(
+                f"A cluster of {size} multicasts by DMA, but loads = threads (the default for a pitch that "
+                f"is not a multiple of {aligned_bytes} bytes). Use cluster_m = cluster_n = 1."
+            )
+        if params.epilogue == "staged":
+            if not chip.count("staging_bytes"):
+                raise SimgemmError(
+                    f"epilogue = staged needs kernels.{NAME}.staging_bytes, which is 0 on {self.arch.name}."
+                )
+            check_alignment(problem, "c", aligned_bytes, rule, "Pad it, or use epilogue = direct.")
+        if (fit := tiling.stages_that_fit(chip, params.model_dump())) < self.stages:
+            raise SimgemmError(
+                f"The tile does not fit smem: {self.arch.name} has room for {max(fit, 0)} stages of "
+                f"{params.tile_m} x {params.tile_n} x {params.tile_k}, not {self.stages}. "
+                "Use a smaller tile or fewer stages."
+            )
+
+    def build(self, program: Program) -> None:
+        Schedule(program, self.params, self.chip, self._share(), self.stages)
+        add_reduction(program, "smem", launches=True)
+
+    def details(self) -> dict[str, Any]:
+        share, params = self._share(), self.params
+        sides = (share.instruction_m, share.instruction_n)[:: -1 if params.swap_ab else 1]
+        return {
+            "consumer groups": {
+                "groups": params.consumers,
+                "part of a tile": f"{share.m}x{share.n}",
+                "instruction": f"{sides[0]}x{sides[1]}x{self.chip.instruction_k(params.tile_k)}",
+                "usable cores": self.chip.usable_cores(params.cluster_m * params.cluster_n),
+            }
+        }
+
+    def caveats(self) -> list[str]:
+        """What the measured error does not cover in this case."""
+        problem, notes = self.problem, []
+        if self.params.loads == "threads":
+            notes.append("loads by threads stand in for the vendor's kernels for such pitches, roughly")
+        k_major = all(contiguous_axis(problem, operand) == "k" for operand in "ab")
+        if problem.element_bytes != 2 and not k_major:
+            notes.append(f"any cost of transposing {problem.dtype} operands that are not K-major is left out")
+        return notes
+
+    def source(self) -> str:
+        return builder_source(self.problem, self.params)
+
+    def _share(self) -> Share:
+        params, shapes = self.params, self.chip.instructions
+        share = shapes.share(params.tile_m, params.tile_n, params.groups_on_a_tile(), params.swap_ab)
+        if share is None:
+            rows = "tile_n" if params.swap_ab else "tile_m"
+            raise SimgemmError(
+                f"tile_m x tile_n = {params.tile_m} x {params.tile_n} is not a whole number of matrix "
+                f"instructions for each of {params.groups_on_a_tile()} consumer group(s). With {rows} along "
+                f"their rows, those of {self.arch.name} are: {shapes}."
+            )
+        return share
+
+    def _check_consumers(self) -> None:
+        params, chip = self.params, self.chip
+        if params.schedule == "ping-pong" and (params.consumers != 2 or not params.persistent):
+            raise SimgemmError("schedule = ping-pong needs consumers = 2 and persistent = true.")
+        if params.consumers not in chip.consumer_counts():
+            raise SimgemmError(
+                f"consumers = {params.consumers}: {self.arch.name} takes 1 to {len(chip.consumer_counts())}."
+            )
+        held = tiling.accumulator_bytes_of_group(chip, self._share(), params.scaling_order)
+        if held > (most := chip.count("accumulator_bytes_of_group")):
+            raise SimgemmError(
+                f"The tile {params.tile_m} x {params.tile_n} does not fit the registers: each of the "
+                f"{params.consumers} consumer groups needs {held} bytes for its sums, and has {most} on "
+                f"{self.arch.name}. Use a smaller tile, or more groups on one tile."
+            )
+
+    def _check_groups_of_k(self) -> None:
+        problem, params = self.problem, self.params
+        for name in ("scale_group_k", "promote_k"):
+            if (depth := getattr(problem, name)) and depth % params.tile_k:
+                raise SimgemmError(f"{name} = {depth} must be a multiple of tile_k = {params.tile_k}.")
+        for axis in "mn":
+            group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
+            if group and side % group:
+                raise SimgemmError(f"scale_group_{axis} = {group} must divide tile_{axis} = {side}.")
+
+
+def _plain_side(problem: Problem, axis: str) -> int:
+    """At least 128, in whole groups of scales."""
+    return round_up(128, lcm(64, getattr(problem, f"scale_group_{axis}") or 1))
+
+
+def _check_problem(problem: Problem, arch: Arch) -> None:
+    check_plain_layouts(problem, NAME)
+    if arch.pipes[arch.matrix_pipe(problem.dtype)].role != "matrix" or FORMATS[problem.dtype].block:
+        accepted = [
+            name for pipe in arch.pipes.values() if pipe.role == "matrix" for name in pipe.macs_per_cycle
+        ]
+        raise SimgemmError(
+            f"{NAME} runs on the matrix unit, which takes {', '.join(accepted)}, not {problem.dtype}. Tensor "
+            "kernels read f32 data as dtype = tf32; the kernel mutlass-two-stage multiplies it exactly."
+        )
+    if (problem.scale_group_m or problem.scale_group_n) and not problem.scale_group_k:
+        raise SimgemmError("scale_group_m and scale_group_n need scale_group_k too.")
+    if problem.scale_group_k:
+        if problem.dtype not in ("e4m3", "e5m2") or problem.acc_dtype != "f32":
+            raise SimgemmError(
+                f"Scales need e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
+            )
+        if problem.promote_k not in (None, problem.scale_group_k):
+            raise SimgemmError(
+                f"promote_k = {problem.promote_k}: scaled sums move once for each group, so leave it out or "
+                f"make it scale_group_k = {problem.scale_group_k}."
+            )
+    if problem.promote_k and problem.acc_dtype != "f32":
+        raise SimgemmError(
+            f"promote_k moves sums to an f32 accumulator, but acc_dtype = {problem.acc_dtype}."
+        )

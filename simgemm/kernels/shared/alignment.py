@@ -1,0 +1,50 @@
+"""Sizes that must be whole multiples: a tile's sides, and each operand's contiguous extent."""
+
+from math import gcd
+
+from simgemm.numerics.formats import FORMATS
+from simgemm.operators.gemm import Problem, Values
+from simgemm.support.errors import SimgemmError
+
+_AXES = {"a": "mk", "b": "kn", "c": "mn"}
+WIDEST_ACCESS_BYTES = 16
+
+
+def contiguous_axis(problem: Problem, operand: str) -> str:
+    return _AXES[operand][getattr(problem, f"layout_{operand}") == "row"]
+
+
+def access_bytes(problem: Problem, operands: str = "ab") -> int:
+    """The widest access that the pitches of these operands allow. "c" stands for C and D."""
+    pitches = (
+        getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand)
+        for operand in operands
+    )
+    return gcd(WIDEST_ACCESS_BYTES, *pitches)
+
+
+def check_multiples(params: Values, reason: str, **steps: int) -> None:
+    for name, step in steps.items():
+        if (size := getattr(params, name)) % step:
+            raise SimgemmError(f"{name} = {size} must be a multiple of {step}: {reason}.")
+
+
+def check_alignment(problem: Problem, operands: str, needed_bytes: int, rule: str, remedy: str) -> None:
+    for operand in operands:
+        axis, step = contiguous_axis(problem, operand), needed_bytes // _element_bytes(problem, operand)
+        if step and getattr(problem, axis) % step:
+            raise SimgemmError(
+                f"{axis} = {getattr(problem, axis)} must be a multiple of {step}: it is the contiguous "
+                f"extent of the {getattr(problem, f'layout_{operand}')}-major {operand.upper()}, and {rule}. "
+                f"{remedy}"
+            )
+
+
+def check_plain_layouts(problem: Problem, kernel: str) -> None:
+    for operand in _AXES:
+        if (layout := getattr(problem, f"layout_{operand}")) not in ("row", "column"):
+            raise SimgemmError(f"layout_{operand} = {layout}: {kernel} accepts row and column.")
+
+
+def _element_bytes(problem: Problem, operand: str) -> int:
+    return max(1, FORMATS[problem.out_dtype if operand == "c" else problem.dtype].bits // 8)

@@ -1,0 +1,70 @@
+"""What every kernel family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from simgemm.arch import Arch
+from simgemm.operators.gemm import Problem, Values
+from simgemm.program import Program
+
+ParamsT = TypeVar("ParamsT", bound=Values)
+
+
+class Kernel(ABC, Generic[ParamsT]):
+    """A family of schedules. An instance is one of them, for one problem on one chip.
+
+    The first line of a subclass's docstring is its entry in `simgemm list`.
+    """
+
+    name: ClassVar[str] = "custom"
+    Params: ClassVar[type[Values]] = Values
+    """Its own values. A field without a default gets one from `defaults`."""
+    portable: ClassVar[bool] = True
+    """False if it runs only on archs that have a `[kernels.NAME]` table for it."""
+    features: ClassVar[frozenset[str]] = frozenset()
+    """Which it implements of: alpha, beta, has_bias, split_k, scale_group_m/n/k, promote_k."""
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Its vendor's names for case values."""
+    refusals: ClassVar[Mapping[str, str]] = {}
+    """Its vendor's names that have no meaning here, each with the reason."""
+    pipe_titles: ClassVar[Mapping[str, str]] = {}
+    """Its vendor's titles for the pipes' busy shares."""
+    file: ClassVar[Path | None] = None
+
+    def __init__(self, problem: Problem, params: ParamsT, arch: Arch) -> None:
+        self.problem, self.params, self.arch = problem, params, arch
+
+    @classmethod
+    def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Values for those that the user left out, chosen to go with the `given` ones."""
+        return {}
+
+    @classmethod
+    def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """Case values worth trying, which agree with the `given` ones. Some may turn out illegal."""
+        yield {}
+
+    def check(self) -> None:
+        """Raise `SimgemmError` if the real kernel would refuse this case. Capacity is checked elsewhere."""
+
+    @abstractmethod
+    def build(self, program: Program) -> None:
+        """Add this schedule's phases to the program."""
+
+    def caveats(self) -> list[str]:
+        """What about this case lies outside the measurements behind the arch's error figure."""
+        return []
+
+    def details(self) -> dict[str, Any]:
+        """Tables for the report and the JSON, by title: the vendor's own view of the tiling."""
+        return {}
+
+    def source(self) -> str:
+        """The tiling as the vendor's library wants it, ready to paste."""
+        return "\n".join(f"{name} = {value!r}" for name, value in self.params.model_dump().items())
+
+    def cost(self, key: str) -> float:
+        """A number from the arch's table for this kernel."""
+        return self.arch.kernel_cost(self.name, key)

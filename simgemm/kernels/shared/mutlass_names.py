@@ -1,0 +1,70 @@
+"""MUTLASS's names for case values and types, which both of its kernels share."""
+
+from simgemm.operators.gemm import Problem
+
+ALIASES = {
+    "TileShape": "tile",
+    "TileShapeMNK": "tile",
+    "StageCount": "stages",
+    "StageCountType": "stages",
+    "l": "batch",
+    "ElementA": "dtype",
+    "TypeA": "dtype",
+    "ElementB": "dtype_b",
+    "TypeB": "dtype_b",
+    "ElementC": "c_dtype",
+    "TypeC": "out_dtype",
+    "ElementD": "out_dtype",
+    "ElementAccumulator": "acc_dtype",
+    "accum": "acc_dtype",
+    "LayoutD": "layout_c",
+}
+
+REFUSALS = {
+    "ArchTag": "give arch = mtt-s4000 for Mp22, or mtt-s5000 for Mp31.",
+    **dict.fromkeys(
+        ("OpClass", "OperatorClass"), "dtype decides it: f32 runs as SIMT, tf32 and the rest as TensorOp."
+    ),
+    "DispatchPolicy": "give kernel = mutlass-two-stage or warp-specialized.",
+    "ElementCompute": "the epilogue computes in the accumulator's type.",
+    "ThreadEpilogueOp": "the epilogue is LinearCombination: give alpha and beta.",
+    "EpilogueTile": "the epilogue's strips are chosen automatically.",
+    "cluster_k": "clusters span m and n only; use split_k to divide k.",
+    **dict.fromkeys(
+        ("TiledMma", "inst_m", "inst_n", "inst_k"), "the instruction follows from the type and the tile."
+    ),
+    **{f"Stride{operand}": "matrices are packed; give their layouts." for operand in "ABCD"},
+    **{
+        f"{name}{operand}": "copies are modelled by their bytes and alignment, not thread by thread."
+        for name in ("GmemTiledCopy", "SmemLayoutAtom", "SmemCopyAtom")
+        for operand in "AB"
+    },
+}
+
+_TYPES = {
+    "f32": "float",
+    "tf32": "float",
+    "f64": "double",
+    "f16": "{}::half_t",
+    "bf16": "{}::bfloat16_t",
+    "e4m3": "{}::float_e4m3_t",
+    "e5m2": "{}::float_e5m2_t",
+    "int8": "int8_t",
+    "int32": "int32_t",
+}
+
+
+def operand_declarations(problem: Problem, library: str) -> list[str]:
+    """The C++ lines for the operands' types and layouts."""
+    types = {
+        "A": problem.dtype,
+        "B": problem.dtype_b,
+        "C": problem.c_dtype,
+        "D": problem.out_dtype,
+        "Accumulator": problem.acc_dtype,
+    }
+    layouts = {"A": problem.layout_a, "B": problem.layout_b, "C": problem.layout_c}
+    return [
+        *(f"using Element{name} = {_TYPES.get(each, each).format(library)};" for name, each in types.items()),
+        *(f"using Layout{name} = {library}::layout::{each.title()}Major;" for name, each in layouts.items()),
+    ]

@@ -1,0 +1,86 @@
+"""Split-K: partial sums go to a workspace, and a second phase adds them in the order of the splits."""
+
+from collections.abc import Callable
+
+from simgemm.numerics.formats import FORMATS, Array
+from simgemm.program import Program, Tensor, Tile, TileGrid
+from simgemm.program.work import TileOrder, split_evenly
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
+
+_MAX_ROW_ELEMENTS = 1024
+_RING_SLOTS = 4
+
+
+def k_parts(program: Program, tile_k: int) -> list[tuple[int, int]]:
+    problem = program.problem
+    if problem.split_k > (steps := ceil_div(problem.k, tile_k)):
+        raise SimgemmError(
+            f"split_k = {problem.split_k} is more than the {steps} tiles of {tile_k} in k = {problem.k}."
+        )
+    return split_evenly(problem.k, tile_k, problem.split_k)
+
+
+def split_grid(
+    program: Program,
+    tile: tuple[int, int, int],
+    order: TileOrder,
+    variant: Callable[[Array, Array], Array] | None = None,
+) -> TileGrid:
+    """The problem's m x n x k tiles: a grid for each batch and each K split."""
+    problem = program.problem
+    size, parts = (problem.m, problem.n, problem.k), k_parts(program, tile[2])
+    return TileGrid(size, tile[:2], batch=problem.batch, order=order, k_parts=parts, variant=variant)
+
+
+def output_of_splits(program: Program) -> Tensor:
+    """Where the main phase stores: D itself, or a workspace with one plane for each split."""
+    problem = program.problem
+    if problem.split_k == 1:
+        return program.tensors["d"]
+    return program.tensor("partial", "mn", problem.acc_dtype, planes=problem.split_k)
+
+
+def add_reduction(program: Program, buffer: str, *, launches: bool = False) -> None:
+    """Add the partial sums on the vector pipes, apply alpha, beta and the bias, and store D."""
+    problem, arch = program.problem, program.arch
+    if problem.split_k == 1:
+        return
+    load, vector, store = arch.pipe_for("load"), arch.pipe_for("vector"), arch.pipe_for("store")
+    extras = [name for name in ("c", "bias") if name in program.tensors]
+    room = (
+        arch.capacity_bytes(buffer) * 8 // FORMATS[problem.acc_dtype].bits // (_RING_SLOTS + 2 + len(extras))
+    )
+    columns = min(problem.n, _MAX_ROW_ELEMENTS, room)
+    rows = max(
+        1, min(room // columns, problem.m * problem.batch * ceil_div(problem.n, columns) // arch.cores)
+    )
+    shape = (min(rows, problem.m), columns)
+    work = TileGrid((problem.m, problem.n, problem.k), shape, batch=problem.batch)
+    phase = program.phase("reduce", work, launches=launches)
+    parts = phase.ring("partials", "partial", buffer, shape, _RING_SLOTS)
+    total = phase.ring("sum", "d", buffer, shape, 2, dtype=problem.acc_dtype)
+    operands = [phase.ring(name, name, buffer, (1, columns) if name == "bias" else shape) for name in extras]
+    has_epilogue = bool(operands) or problem.alpha != 1
+
+    def issue(tile: Tile) -> None:
+        agent = tile.agent("reducer")
+        for ring in operands:
+            agent.load(load, ring[0], wait=[ring.free], signal=[ring.full])
+        agent.load(load, parts[0], plane=0, wait=[parts.free], signal=[parts.full])
+        agent.vector(vector, "copy", [parts[0]], total[0], wait=[parts.full, total.free], signal=[parts.free])
+        last = problem.split_k - 1
+        with tile.loop(last - 1, _RING_SLOTS) as before:
+            part = parts[before + 1]
+            agent.load(load, part, plane=before + 1, wait=[parts.free], signal=[parts.full])
+            agent.vector(vector, "add", [total[0], part], total[0], wait=[parts.full], signal=[parts.free])
+        agent.load(load, parts[last], plane=last, wait=[parts.free], signal=[parts.full])
+        done = [parts.free] if has_epilogue else [parts.free, total.full]
+        agent.vector(vector, "add", [total[0], parts[last]], total[0], wait=[parts.full], signal=done)
+        if has_epilogue:
+            reads = [total[0], *(ring[0] for ring in operands)]
+            ready, done = [ring.full for ring in operands], [total.full, *(ring.free for ring in operands)]
+            agent.vector(vector, "epilogue", reads, total[0], wait=ready, signal=done, passes=len(reads))
+        agent.store(store, total[0], wait=[total.full], signal=[total.free])
+
+    phase.each_tile(issue)

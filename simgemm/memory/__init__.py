@@ -1,1 +1,0 @@
-"""What an op costs on its pipe and on each level of memory, and how far down its bytes go."""

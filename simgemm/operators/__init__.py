@@ -1,0 +1,1 @@
+"""The work to be done, apart from any chip or schedule."""

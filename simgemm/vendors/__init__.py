@@ -1,0 +1,1 @@
+"""Vendors' own interfaces: PTO's sample files and the profilers' command lines."""

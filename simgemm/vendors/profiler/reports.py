@@ -1,0 +1,137 @@
+"""The profiler's report block, CSV and JUnit file, each marked as simulated."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
+from simgemm.support.tables import read_table, write_table
+from simgemm.vendors.profiler.flags import ARGUMENTS
+from simgemm.vendors.profiler.runs import Run
+
+PROVIDER = "MUTLASS (simulated)"
+_COLUMNS = (
+    *("Problem", "Provider", "OperationKind", "Operation", "Disposition", "Status"),
+    *ARGUMENTS,
+    *("Bytes", "Flops", "Flops/Byte", "Runtime", "GB/s", "GFLOPs"),
+)
+_REALS = ("alpha", "beta", "Runtime", "GB/s", "GFLOPs")
+_WRAP_AFTER = 98
+
+
+def report_block(run: Run, verifies: bool) -> str:
+    disposition = run.disposition.replace("_", " ").capitalize()
+    lines = [
+        "=============================",
+        f"  Problem ID: {run.problem_id}",
+        "",
+        f"        Provider: {PROVIDER}",
+        "   OperationKind: gemm",
+        f"       Operation: {run.operation.name}",
+        "",
+        f"          Status: {'Success' if run.runtime_ms else 'Error: not supported'}",
+        f"    Verification: {'ON' if verifies else 'OFF'}",
+        f"     Disposition: {disposition}",
+        "",
+    ]
+    if run.disposition in ("passed", "incorrect"):
+        lines += [
+            f"  reference_host: {disposition}",
+            "          muBLAS: Not run",
+            "           muDNN: Not run",
+            "",
+        ]
+    lines += [
+        f"       Arguments: {_wrapped(run.arguments)}",
+        "",
+        f"           Bytes: {run.bytes}  bytes",
+        f"           FLOPs: {run.flops}  flops",
+        f"           FLOPs/Byte: {run.flops // run.bytes}",
+        "",
+    ]
+    if not run.runtime_ms:
+        return "\n".join([*lines, f"          Reason: {run.remark}", ""])
+    return "\n".join(
+        [
+            *lines,
+            f"         Runtime: {_text(run.runtime_ms)}  ms",
+            f"          Memory: {_text(run.gib_per_s)} GiB/s",
+            "",
+            f"            Math: {_text(run.gflops)} GFLOP/s",
+            "",
+            f"       Simulated: {run.remark}",
+            "",
+        ]
+    )
+
+
+def csv_columns(tags: Mapping[str, str]) -> list[str]:
+    if taken := [name for name in tags if name.lower() in map(str.lower, _COLUMNS)]:
+        raise SimgemmError(f"--tags names the column {taken[0]}, which the report has already.")
+    return [*tags, *_COLUMNS]
+
+
+def earlier_rows(path: Path, columns: Sequence[str]) -> list[dict[str, Any]]:
+    """The rows that `--append` keeps."""
+    if not path.is_file() or not path.stat().st_size:
+        return []
+    table = read_table(path, known=list(_COLUMNS))
+    if len(table.columns) != len(columns) or not all(name in table for name in columns):
+        raise SimgemmError(f"Cannot append to {path}: it has other columns or tags. Choose another --output.")
+    for row in table.rows:
+        if row.text("Provider") != PROVIDER:
+            raise SimgemmError(
+                f"Cannot append to {path}: the Provider {row.where} is not {PROVIDER}, and simulated rows "
+                "must not mix with measured ones. Choose another --output."
+            )
+    return [
+        {
+            name: row.value(name, name not in _REALS) if name in _COLUMNS else row.text(name)
+            for name in columns
+        }
+        for row in table.rows
+    ]
+
+
+def write_csv(
+    path: Path, earlier: list[dict[str, Any]], runs: Sequence[Run], tags: Mapping[str, str]
+) -> None:
+    write_table(path, csv_columns(tags), [*earlier, *({**tags, **_csv_row(run)} for run in runs)])
+
+
+def write_junit(path: Path, runs: Sequence[Run]) -> None:
+    suite = ElementTree.Element("testsuite", name=f"gemm, {PROVIDER}", tests=str(len(runs)))
+    for run in runs:
+        name, seconds = f"{run.operation.name}_{run.problem_id}", _text((run.runtime_ms or 0) / 1000)
+        case = ElementTree.SubElement(suite, "testcase", name=name, status=run.disposition, time=seconds)
+        if run.disposition == "incorrect":
+            ElementTree.SubElement(case, "failure", message="The values differ from the reference.")
+        elif not run.runtime_ms:
+            ElementTree.SubElement(case, "skipped", message=run.remark)
+    with files.replacing(path) as draft:
+        ElementTree.ElementTree(suite).write(draft, encoding="utf-8", xml_declaration=True)
+
+
+def _csv_row(run: Run) -> dict[str, str]:
+    status = "success" if run.runtime_ms else "error_not_supported"
+    cells = (
+        *(run.problem_id, PROVIDER, "gemm", run.operation.name, run.disposition, status),
+        *run.arguments.values(),
+        *(run.bytes, run.flops, run.flops // run.bytes, run.runtime_ms or 0, run.gib_per_s, run.gflops),
+    )
+    return dict(zip(_COLUMNS, map(_text, cells), strict=True))
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _wrapped(arguments: Mapping[str, Any]) -> str:
+    lines = [""]
+    for name, value in arguments.items():
+        if len(lines[-1]) > _WRAP_AFTER:
+            lines.append("")
+        lines[-1] += f"--{name}={_text(value)} "
+    return " \\\n                  ".join(lines).rstrip()
