@@ -17,7 +17,7 @@ from simgemm.calibration.figures import Figures, figures_of  # noqa: E402
 from simgemm.calibration.measurements import shipped_files  # noqa: E402
 from simgemm.calibration.reports import COLUMNS, figure_text, given_columns  # noqa: E402
 from simgemm.calibration.validation import Validation  # noqa: E402
-from simgemm.support.files import replacing  # noqa: E402
+from simgemm.support.writing import replacing  # noqa: E402
 from simgemm.views.style import save_figure  # noqa: E402
 
 PAGE = ROOT / "docs" / "accuracy.md"
@@ -81,7 +81,7 @@ def sections(everything: Validation) -> dict[str, str]:
 
 
 def write(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+    with replacing(path, force=True) as draft:
         draft.write_text(text, encoding="utf-8")
     print(f"Wrote {path.relative_to(ROOT)}")
 
@@ -102,7 +102,7 @@ def main() -> None:
     page = PAGE.read_text(encoding="utf-8")
     write(PAGE, "\n\n".join([page[: page.index(START)] + START, *parts, page[page.index(END) :]]))
     known = [row for row in everything.scored if row.measured.tiling_known]
-    save_figure(Validation(known, [], []).plot(), PAGE.with_suffix(".png"))
+    save_figure(Validation(known, [], []).plot(), PAGE.with_suffix(".png"), force=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
-"""The text of a calibrated arch file."""
+"""The text of a calibrated arch file, and telling an earlier one from an arch that a user wrote."""
 
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import tomllib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,35 @@ from simgemm.arch.schema import FORMAT_VERSION
 from simgemm.calibration.figures import ScoredRow, figures_of
 from simgemm.calibration.fitted_values import Estimate
 from simgemm.calibration.holding_out import SHAPES_SOURCE
+from simgemm.support import files
+from simgemm.support.errors import SimgemmError
+
+
+@dataclass(frozen=True)
+class FittedArch:
+    """The kind of a calibrated arch, as `writing` takes it: only an earlier fit of that arch gives way."""
+
+    base_name: str | None = None
+    """None before it is known, which lets a fit of any arch pass."""
+    changes: Collection[str] = ()
+
+    def __call__(self, path: Path) -> str | None:
+        try:
+            table = files.read_toml(path)
+            lines = files.read_text(path, files.MAX_TOML_BYTES).partition("\n[")[0].splitlines()
+            entries = dict(line.split(" = ", 1) for line in lines if line)
+            is_fit = SHAPES_SOURCE in table["sources"] and ", fitted to " in table["description"]
+        except (SimgemmError, ValueError, KeyError, TypeError):
+            is_fit = False
+        if not is_fit or _is_annotated(path):
+            return "it is not an arch as `calibrate` wrote it"
+        if self.base_name is None:
+            return None
+        if table.get("extends") != _as_extended(self.base_name, path):
+            return f"it is a fit of another arch, {table.get('extends')}"
+        written = {"format_version", "extends", "description", *map(_key, self.changes)}
+        own = [key for key, text in entries.items() if key not in written and 'mark = "fitted"' not in text]
+        return f"its {own[0]} would be lost" if own else None
 
 
 def arch_text(
@@ -22,12 +53,10 @@ def arch_text(
     shapes: Iterable[str],
     scored: Sequence[ScoredRow],
 ) -> str:
-    if base_name.lower().endswith(".toml"):
-        base_name = Path(os.path.relpath(base_name, path.resolve().parent)).as_posix()
     data = ", ".join(dict.fromkeys(row.measured.path.name for row in scored))
     entries: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "extends": base_name,
+        "extends": _as_extended(base_name, path),
         "description": f"{base.name}, fitted to {data}",
         **base.changes,
     }
@@ -50,6 +79,20 @@ def arch_text(
         "".join([f"[{name}]\n" if name else "", *(f"{_key(key)} = {_value(table[key])}\n" for key in table)])
         for name, table in tables.items()
     )
+
+
+def _is_annotated(path: Path) -> bool:
+    """Whether it has a comment, a table or a source that no fit writes."""
+    text = files.read_text(path, files.MAX_TOML_BYTES)
+    bare = re.sub(r'"(?:[^"\\]|\\.)*"', '""', text)
+    has_own_table = re.search(r"^\s*\[(?!sources\]|accuracy\.)", bare, re.MULTILINE)
+    return "#" in bare or bool(has_own_table) or len(tomllib.loads(text)["sources"]) > 1
+
+
+def _as_extended(base_name: str, path: Path) -> str:
+    if base_name.lower().endswith(".toml"):
+        return Path(os.path.relpath(base_name, path.resolve().parent)).as_posix()
+    return base_name
 
 
 def _accuracy(rows: Sequence[ScoredRow], base: Arch) -> dict[str, Any]:

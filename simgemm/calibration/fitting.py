@@ -11,7 +11,7 @@ import numpy as np
 
 from simgemm.arch import load_arch, with_changes
 from simgemm.calibration import holding_out
-from simgemm.calibration.arch_writing import arch_text
+from simgemm.calibration.arch_writing import FittedArch, arch_text
 from simgemm.calibration.case_tables import own_values
 from simgemm.calibration.constants import Constant, free_constants
 from simgemm.calibration.figures import ScoredRow
@@ -24,7 +24,8 @@ from simgemm.calibration.validation import Validation, archs_of, nothing_to_use,
 from simgemm.cases.case import Layer
 from simgemm.cases.names import set_key
 from simgemm.support.errors import SimgemmError
-from simgemm.support.files import as_path, check_outputs, replacing
+from simgemm.support.files import as_path
+from simgemm.support.writing import check_outputs, replacing
 
 DEFAULT_MINUTES = 12.0
 
@@ -90,21 +91,29 @@ def calibrate(
     sample: int | None = None,
     minutes: float = DEFAULT_MINUTES,
     jobs: int | None = None,
+    force: bool = False,
     **values: Any,
 ) -> Calibration:
     """Fit an arch to the measurements in these files, and write it to `output`, a .toml file.
 
-    Case values given as keywords, such as `arch`, hold for every row.
+    Case values given as keywords, such as `arch`, hold for every row. `output` may be an earlier fit of the
+    same arch; any other file is replaced only with `force`.
     """
     free, fix = ([names] if isinstance(names, str) else names for names in (free, fix))
     options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs)
     flags = Layer(values, "a keyword", may_run_code=True)
     return calibrate_files(
-        list(map(as_path, files)), flags, None if output is None else as_path(output, "output"), options
+        list(map(as_path, files)),
+        flags,
+        None if output is None else as_path(output, "output"),
+        options,
+        force,
     )
 
 
-def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, options: Options) -> Calibration:
+def calibrate_files(
+    paths: list[Path], flags: Layer, output: Path | None, options: Options, force: bool = False
+) -> Calibration:
     deadline = time.monotonic() + 60 * options.minutes
     if not paths:
         raise SimgemmError("Name at least one CSV file of measurements to fit to.")
@@ -116,10 +125,11 @@ def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, option
         raise nothing_to_use(readings.problems, readings.notes)
     base_name = _base_of(readings, options.base)
     archs = {row.arch: archs[row.arch] for row in readings.rows}
-    check_outputs([output], [*paths, *(path for name in archs for path in lineage(name))], writes_arch=True)
     family = Family(load_arch(base_name), archs)
     settings = {key: value for name, value in own_values(flags).items() if (key := set_key(name))}
     base = with_changes(load_arch(base_name), settings, flags.where)
+    kind = FittedArch(base_name, base.changes)
+    check_outputs([(output, kind)], [*paths, *(path for name in archs for path in lineage(name))], force)
     constants = free_constants(base, options.free, options.fix)
     usable = _usable_rows(readings, options.hold_out)
 
@@ -162,7 +172,7 @@ def calibrate_files(paths: list[Path], flags: Layer, output: Path | None, option
         for row in before.scored
     ]
     if output:
-        with replacing(output, writes_arch=True) as draft:
+        with replacing(output, kind, force) as draft:
             draft.write_text(
                 arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
             )

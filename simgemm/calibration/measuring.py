@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import isfinite
 from pathlib import Path
@@ -14,10 +15,12 @@ from simgemm.calibration.measurements import FORMAT_VERSION
 from simgemm.calibration.runners import RunnerKind
 from simgemm.calibration.runners.row_case import RowCase, problem_case, whole_case
 from simgemm.calibration.runners.runner import Runner, Timing
+from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
 from simgemm.support.journal import Journal
 from simgemm.support.progress import progress
 from simgemm.support.tables import Row, column_key, read_table, write_table
+from simgemm.views.text import counted
 
 _WRITTEN = (
     "time_us",
@@ -47,21 +50,46 @@ class Campaign:
     """One table, one runner and one output, which also tells a later run what is done."""
 
     def __init__(
-        self, cases: CaseTable, kind: RunnerKind, runner: Runner, output: Path, restart: bool
+        self,
+        cases: CaseTable,
+        kind: RunnerKind,
+        runner: Runner,
+        output: Path,
+        restart: bool,
+        force: bool = False,
     ) -> None:
         self._cases, self._kind, self._runner, self._output = cases, kind, runner, output
-        self._journal = Journal(output)
+        self._restart, self._force = restart, force
         self._keys = self._row_keys()
-        if restart:
-            self._journal.remove()
-            self._journal.add(_RESTARTED, True)
-        # After a restart, the old output stays whole until the new one is complete.
-        self._replaces = restart or _RESTARTED in self._journal.saved
-        self._done = {} if self._replaces else self._earlier_rows()
-        self._done |= {} if restart else self._journal.saved
         self._problems: dict[str, str] = {}
+        self._known_state: object = None
+        """The output as it was last judged or written."""
 
     def run(self) -> Tally:
+        with writing.claimed(self._output):
+            self._take_up()
+            return self._measure()
+
+    def _take_up(self) -> None:
+        """Start from what earlier runs left, unless some of it would be lost."""
+        self._journal = Journal(self._output)
+        restarted = self._restart or _RESTARTED in self._journal.saved
+        self._done = {} if restarted else self._earlier_rows()
+        saved = {key: cells for key, cells in self._journal.saved.items() if key != _RESTARTED}
+        writing.refuse_loss(self._output, self._loss, self._force)
+        writing.refuse_loss(self._journal.path, lambda _: self._foreign(saved), self._force)
+        # An output that is given up stays whole until the new one is complete.
+        self._replaces = restarted or (
+            self._force and self._output.exists() and bool(self._loss(self._output))
+        )
+        self._known_state = self._state()
+        if self._restart:
+            self._journal.remove()
+            self._journal.add(_RESTARTED, True)
+        else:
+            self._done = saved | self._done
+
+    def _measure(self) -> Tally:
         tally = Tally(kept=sum(key in self._done for key in self._keys))
         waiting: list[tuple[Row, str, RowCase]] = []
         with progress("Checking", len(self._keys)) as advance:
@@ -111,24 +139,55 @@ class Campaign:
             keys.append("r" + hashlib.sha256(f"{text}{seen[text]}".encode()).hexdigest()[:15])
         return keys
 
-    def _earlier_rows(self) -> dict[str, dict[str, str]]:
-        if not self._output.exists() or not self._output.stat().st_size:
-            return {}
-        advice = "Choose another name, or give --restart to replace it."
+    def _earlier_table(self) -> CaseTable | None:
+        """The output, if `measure` wrote it."""
         try:
             table = read_table(self._output, _WRITTEN)
             table.require("run_key", "time_us")
+            return CaseTable(table)
         except SimgemmError:
-            raise SimgemmError(f"{self._output} exists, and `measure` did not write it. {advice}") from None
-        rows = [row for row in table.rows if row.text("time_us") and not row.fault]
-        earlier = CaseTable(table)
-        done = {row.text("run_key"): earlier.cells(row, {"timeus"}) for row in rows}
-        if foreign := done.keys() - set(self._keys):
-            raise SimgemmError(
-                f"{self._output} has {len(foreign)} measurements of other cases, or from another device, "
-                f"driver or protocol, which this run would lose. {advice}"
+            return None
+
+    def _earlier_rows(self) -> dict[str, dict[str, str]]:
+        if not (earlier := self._earlier_table()):
+            return {}
+        rows = [row for row in earlier.table.rows if row.text("time_us") and not row.fault]
+        return {row.text("run_key"): earlier.cells(row, {"timeus"}) for row in rows}
+
+    def _loss(self, _: Path) -> str | None:
+        """The output's kind, as `writing` takes it."""
+        if self._known_state == self._state():
+            return None
+        if not (earlier := self._earlier_table()):
+            return "`measure` did not write it"
+        rows = earlier.table.rows
+        if foreign := self._foreign([row.text("run_key") for row in rows if row.text("time_us")]):
+            return foreign
+        added = [
+            column
+            for column in earlier.other_columns
+            if column not in self._cases.table and not _is_outcome(column) and column != "tiling_known"
+        ]
+        for row in rows:
+            kept = self._done.get(row.text("run_key"), {})
+            if row.fault and row.text("time_us"):
+                return f"its line {row.line} cannot be read, and would be lost"
+            if lost := [column for column in added if row.text(column) and not kept.get(column)]:
+                return f"its {lost[0]!r} in line {row.line} would be lost"
+        return None
+
+    def _foreign(self, keys: Iterable[str]) -> str | None:
+        own = set(self._keys)
+        if count := sum(key not in own for key in keys):
+            return (
+                f"it has {counted(count, 'measurement')} of other cases, or from another device, driver or "
+                "protocol, which this run would lose"
             )
-        return done
+        return None
+
+    def _state(self) -> object:
+        status = self._output.stat() if self._output.exists() else None
+        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
     def _case(self, row: Row) -> RowCase:
         layers = [self._cases.layer(row), self._cases.flags]
@@ -160,7 +219,7 @@ class Campaign:
         cells = self._cases.cells(row)
         self._cases.put(cells, self._cases.flag_values)
         for column, text in cells.items():
-            if column_key(column) in _OUTDATED or column_key(column).startswith("busy."):
+            if _is_outcome(column):
                 cells[column] = ""
             elif column_key(column) == "arch" and text.lower().endswith(".toml"):
                 folder = Path() if "arch" in self._cases.flag_values else self._cases.table.path.parent
@@ -185,4 +244,10 @@ class Campaign:
             name for name in dict.fromkeys(name for cells in rows for name in cells) if name not in given
         ]
         last = [name for name in _WRITTEN if name not in self._cases.table]
-        write_table(self._output, [*given, *(name for name in added if name not in last), *last], rows)
+        columns = [*given, *(name for name in added if name not in last), *last]
+        write_table(self._output, columns, rows, self._loss, self._force)
+        self._known_state = self._state()
+
+
+def _is_outcome(column: str) -> bool:
+    return column_key(column) in _OUTDATED or column_key(column).startswith("busy.")

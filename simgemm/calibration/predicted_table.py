@@ -1,5 +1,6 @@
 """Estimates every row of a table of cases."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,16 @@ from simgemm.analysis.trust import trust_in
 from simgemm.calibration.case_tables import CaseTable
 from simgemm.calibration.modelled_rows import fault_text
 from simgemm.cases.case import Layer, resolve
+from simgemm.explore.report_files import ReportFile
 from simgemm.run.simulation import time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.progress import progress
-from simgemm.support.tables import Row, write_table
+from simgemm.support.tables import Row, column_key, write_table
 from simgemm.support.workers import parallel_map
 
 _ADDED = ("predicted_us", "problem")
 _KEPT_PROBLEMS = 100
+_TIME_COLUMN = re.compile(r"time[num]?s")
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Tally:
     """How far the times of each kernel on each chip can be trusted."""
 
 
-def predict_table(cases: CaseTable, output: Path, jobs: int | None = None) -> Tally:
+def predict_table(cases: CaseTable, output: Path, jobs: int | None = None, force: bool = False) -> Tally:
     """Rows stream through the workers into the output, so memory does not grow with their results."""
     table, tally = cases.table, Tally()
 
@@ -53,8 +56,22 @@ def predict_table(cases: CaseTable, output: Path, jobs: int | None = None) -> Ta
                 yield cells
                 advance(1)
 
-    write_table(output, [*table.columns, *(name for name in _ADDED if name not in table)], rows())
+    columns = [*table.columns, *(name for name in _ADDED if name not in table)]
+    write_table(output, columns, rows(), predictions_file(cases), force)
     return tally
+
+
+def predictions_file(cases: CaseTable) -> ReportFile:
+    """What the output will hold of the table's own cells, so that an earlier one may lose those."""
+    table = cases.table
+    filled = [column for column in table.columns if any(row.text(column) for row in table.rows)]
+    timed = [column for column in filled if _TIME_COLUMN.fullmatch(column_key(column))]
+    rows = (cases.cells(row, {"timeus"}) for row in table.rows) if timed else ()
+    times: dict[str, set[str]] = {column: set() for column in timed}
+    for cells in rows:
+        for column in timed:
+            times[column].add(cells[column])
+    return ReportFile([*filled, *_ADDED], times)
 
 
 def _estimate(layers: tuple[Layer, ...] | str) -> tuple[float, str, str] | str:

@@ -2,7 +2,6 @@
 
 import errno
 import importlib
-import io
 import os
 import pkgutil
 import signal
@@ -16,6 +15,7 @@ import typer
 
 from simgemm import __version__
 from simgemm.cli import commands
+from simgemm.cli.streams import forgiving_streams
 from simgemm.support.errors import SimgemmError
 
 
@@ -40,10 +40,8 @@ def make_app() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _ending_tidily():
+        with _ending_tidily(), forgiving_streams():
             make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:
         _refuse(str(error))
@@ -53,22 +51,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(128 + signal.SIGINT)
     except OSError as error:
         # A file's errors are reported where it is used, so this is standard output's.
-        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+        if error.errno != errno.ENOSPC:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno == errno.EPIPE:
-            sys.exit(1)
         _refuse(f"Cannot write the output: {error.strerror}.")
 
 
 def _refuse(message: str) -> NoReturn:
-    print(f"simgemm: {message}", file=sys.stderr)
+    with forgiving_streams():
+        print(f"simgemm: {message}", file=sys.stderr)
     sys.exit(2)
 
 
 @contextmanager
 def _ending_tidily() -> Iterator[None]:
-    """Let `kill` remove drafts as Ctrl-C does, and flush while a failure to do so can still be reported."""
+    """Let `kill` remove drafts as Ctrl-C does."""
     is_main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number)) if is_main else None
     try:
@@ -76,5 +73,3 @@ def _ending_tidily() -> Iterator[None]:
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)
-        if sys.stdout:
-            sys.stdout.flush()

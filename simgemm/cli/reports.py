@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from simgemm.cli.flags import CASE_HELP, CaseCommand
-from simgemm.support import files
+from simgemm.cli.outputs import check_outputs
+from simgemm.support.writing import PLOT
 
 if TYPE_CHECKING:
     from simgemm.explore.report import Report
@@ -24,14 +25,18 @@ def add_command(app: typer.Typer, command: Callable[..., None], takes: str = "[S
     app.command(cls=CaseCommand, epilog=CASE_HELP, options_metavar=takes)(command)
 
 
-def check_outputs(outputs: Iterable[Path | None], arguments: Iterable[str]) -> None:
+def check_report(
+    output: Path | None, arguments: Iterable[str], force: bool, plot: Path | None = None
+) -> None:
     """Any file that the other arguments name is an input."""
     from simgemm.explore.report import input_files
+    from simgemm.explore.report_files import ReportFile
 
-    files.check_outputs(outputs, input_files(list(arguments)))
+    check_outputs([(output, ReportFile()), (plot, PLOT)], input_files(list(arguments)), force)
 
 
-def show(report: "Report", as_json: bool, output: Path | None) -> None:
-    if output:
-        report.to_csv(output)
+def show(report: "Report", as_json: bool, output: Path | None, force: bool) -> None:
+    """Printed first, so that a file that is refused takes no result with it."""
     print(json.dumps(report.to_data(), indent=2) if as_json else report)
+    if output:
+        report.to_csv(output, force=force)

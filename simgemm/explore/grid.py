@@ -1,6 +1,8 @@
 """The points of a sweep: every combination of its axes' values. Each is made and run on demand."""
 
 import hashlib
+import inspect
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +26,7 @@ from simgemm.operators.gemm import Problem
 from simgemm.run.simulation import time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze
+from simgemm.values.executor import find_races
 
 FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
 _PROBES = 32
@@ -67,6 +70,7 @@ class Grid:
         twins = {f"set.{key}" for each in requests for key in self._swept_keys(each.arch)}
         others = (name for name in ("arch", "kernel", *names) if name not in twins)
         self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *others]))
+        self.kernel_files = list(dict.fromkeys(each.family.file for each in requests if each.family.file))
         self.fingerprint = self._fingerprint(requests)
 
     def point(self, index: int) -> dict[str, Any]:
@@ -81,7 +85,11 @@ class Grid:
         point = self.point(index)
         shown = {name: _shown(value) for name, value in (self._values_at(point)).items()}
         try:
-            result = time_case(self._request(point).complete())
+            case = self._request(point).complete()
+            # Only a kernel that a user wrote is watched. A missing wait saves time, so a race would win.
+            if case.program.watch and (races := find_races(case.program)):
+                raise SimgemmError(str(races[0]))
+            result = time_case(case)
         except SimgemmError as error:
             return shown | {"problem": " ".join(str(error).split())}
         figures = {"predicted_us": result.time_us, "tflops": result.tflops, "peak_share": result.peak_share}
@@ -166,7 +174,7 @@ class Grid:
             digest.update(repr(part).encode())
         for request in requests:
             digest.update(request.arch.model_dump_json().encode())
-            digest.update(request.family.file.read_bytes() if request.family.file else b"")
+            digest.update(_own_code(request.family))
         # The letter keeps a spreadsheet from taking it for a number.
         return f"s{digest.hexdigest()[:12]}"
 
@@ -176,6 +184,24 @@ def _refuse_if_none_is_supported(requests: list[Request]) -> None:
         with suppress(SimgemmError):
             return request.check_support()
     return requests[0].check_support()
+
+
+def _own_code(family: type[Kernel[Any]]) -> bytes:
+    """What a user wrote of a kernel. If Python has not kept that, it equals nothing else."""
+    if family.file:
+        return b"searched for races:" + family.file.read_bytes()
+    own = [each for each in family.__mro__ if issubclass(each, Kernel) and not _is_shipped(each)]
+    members = [member for each in own for name, member in vars(each).items() if not name.startswith("__")]
+    try:
+        code = [inspect.getsource(inspect.unwrap(each)) for each in members if inspect.isfunction(each)]
+    except OSError:
+        return uuid.uuid4().bytes
+    plain = [each for each in members if isinstance(each, int | float | str)]
+    return repr((code, plain, family.Params.model_fields)).encode() if own else b""
+
+
+def _is_shipped(family: type) -> bool:
+    return family.__module__.startswith("simgemm.")
 
 
 @lru_cache(maxsize=16)

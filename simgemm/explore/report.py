@@ -7,11 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simgemm.support import files
+from simgemm.explore.report_files import ReportFile
+from simgemm.support import files, writing
 from simgemm.support.tables import write_table
 
 
 class Report(ABC):
+    inputs: Sequence[Path] = ()
+    """The tables that it was made from."""
+
     @abstractmethod
     def __str__(self) -> str:
         """The table that the command prints."""
@@ -24,9 +28,11 @@ class Report(ABC):
     def rows(self) -> Iterable[dict[str, Any]]:
         """The CSV's rows, which `pandas.DataFrame` also takes."""
 
-    def to_csv(self, path: str | Path) -> None:
+    def to_csv(self, path: str | Path, *, force: bool = False) -> None:
+        output = files.as_path(path)
         columns = dict.fromkeys(name for row in self.rows() for name in row)
-        write_table(files.as_path(path), list(columns), self.rows())
+        writing.check_outputs([(output, ReportFile(columns))], self.inputs, force)
+        write_table(output, list(columns), self.rows(), ReportFile(columns), force)
 
     def __repr__(self) -> str:
         return str(self)

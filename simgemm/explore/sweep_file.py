@@ -1,44 +1,75 @@
 """A sweep's results as a CSV that grows by whole rows, in the order of the points, and can be continued."""
 
 import csv
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from simgemm.explore.axes import from_text
 from simgemm.explore.grid import FIGURES
+from simgemm.explore.report_files import ReportFile
+from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
-from simgemm.support.tables import MAX_TABLE_BYTES, Row, cell_text, column_key, read_table
+from simgemm.support.tables import MAX_LINE_CHARACTERS, Row, cell_text, column_key, read_table
 
 FORMAT_VERSION = 1
 BOOKKEEPING = ("point", "points", "axes", "sweep_id", "format_version")
 """The row's number from 1, how many the sweep has, the names of its axes, and what it was asked."""
+MAX_RESAVED_BYTES = 1 << 30
+
+Rows = Callable[[], Iterable[dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The first points of one sweep, in order, as a file holds them."""
+
+    columns: list[str]
+    sweep_id: str
+    rows: int
+    size_bytes: int
 
 
 class SweepFile:
-    """Rows go to `path` itself. If that holds something else, they go beside it until they are all there."""
+    """Rows go to `path` itself. If that holds something else, they go beside it until they are all there.
 
-    def __init__(self, path: Path, columns: list[str], constants: Mapping[str, Any], fresh: bool) -> None:
-        self._path, self._columns = path, [*columns, *BOOKKEEPING]
+    Claim `path` first.
+    """
+
+    def __init__(
+        self, path: Path, columns: list[str], constants: Mapping[str, Any], fresh: bool, force: bool
+    ) -> None:
+        self._path, self._columns, self._force = path, [*columns, *BOOKKEEPING], force
         self._constants = {**constants, "format_version": FORMAT_VERSION}
-        self._beside = path.with_name(f"{path.name}.partial")
-        self.working, self.done, self._whole_bytes = (self._beside if path.exists() else path), 0, 0
-        for candidate in () if fresh else (self._beside, path):
-            if found := self._scan(candidate):
-                self.working, (self.done, self._whole_bytes) = candidate, found
+        self._kind = ReportFile(self._columns, sweep_id=constants["sweep_id"])
+        beside = path.with_name(f"{path.name}.partial")
+        self.working, self.done, self._whole_bytes = (beside if path.exists() else path), 0, 0
+        for candidate in () if fresh else (beside, path):
+            run = _scan(candidate)
+            if run and run.sweep_id == constants["sweep_id"] and set(self._columns) <= set(run.columns):
+                self.working, self.done, self._whole_bytes = candidate, run.rows, run.size_bytes
+                self._columns = run.columns
                 break
+        else:
+            if not fresh and self._is_whole_elsewise():
+                self.working, self.done = path, constants["points"]
+        if self.working != path:
+            writing.check_outputs(
+                [(path, self._kind), (None if self.done else beside, self._kind)], (), force
+            )
 
     @contextmanager
     def appending(self) -> Iterator[Callable[[Mapping[str, Any]], None]]:
         """Yield a function that adds the next row. A row that a kill cut short is dropped first."""
         try:
             with self.working.open("a", encoding="utf-8", newline="") as file:
-                _lock(file, self._path)
-                file.truncate(self._whole_bytes)
                 writer = csv.writer(file, lineterminator="\n")
-                if not self._whole_bytes:
+                if self.done < self._constants["points"]:
+                    file.truncate(self._whole_bytes)
+                if not self.done:
                     writer.writerow(map(cell_text, self._columns))
 
                 def add(row: Mapping[str, Any]) -> None:
@@ -48,50 +79,94 @@ class SweepFile:
                     self.done += 1
 
                 yield add
-            if self.working != self._path:
-                self.working.replace(self._path.resolve())
         except OSError as error:
             raise SimgemmError(f"Cannot write {self.working}: {error.strerror}.") from None
+        if self.working != self._path:
+            writing.move_into_place(self.working, self._path, self._kind, self._force)
 
-    def _scan(self, path: Path) -> tuple[int, int] | None:
-        """How many rows and bytes of this very sweep a file holds; None if it holds anything else."""
-        ending = [cell_text(self._constants[name]) for name in BOOKKEEPING[1:]]
-        rows, size = -1, 0
+    def _is_whole_elsewise(self) -> bool:
+        """Whether the file has every point, although its user has sorted it or saved it in another way."""
+        if not self._path.is_file() or _scan(self._path):
+            return False
         try:
-            with path.open("rb") as file:
-                while (line := file.readline(MAX_TABLE_BYTES)).endswith(b"\n"):
-                    cells = next(csv.reader([line.decode()]), [])
-                    rows, size = rows + 1, size + len(line)
-                    expected = [str(rows), *ending] if rows else list(map(cell_text, self._columns))
-                    if len(cells) != len(self._columns) or cells[-len(expected) :] != expected:
-                        return None
-        except (OSError, ValueError, csv.Error):
-            return None
-        return (rows, size) if size else None
+            points = [(row["sweep_id"], row["point"]) for row in _read_resaved(self._path)[0]()]
+        except SimgemmError:
+            return False
+        return points == [(self._constants["sweep_id"], at + 1) for at in range(self._constants["points"])]
 
 
-def _lock(file: IO[str], path: Path) -> None:
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SimgemmError(f"Another sweep is writing {path}. Choose another name.") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+def open_rows(path: Path) -> tuple[Rows, int]:
+    """A way to read a sweep's rows, and their count. A file as simgemm wrote it is never all in memory."""
+    run = _scan(path)
+    if run and run.size_bytes == path.stat().st_size:
+        return partial(_stream, path.resolve(), run), run.rows
+    return _read_resaved(path)
 
 
-def stream_rows(path: Path) -> Iterator[dict[str, Any]]:
-    """The rows of a file as simgemm wrote it, one at a time."""
-    with path.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            yield {name: from_text(text) if text else None for name, text in row.items()}
+def _scan(path: Path) -> _Run | None:
+    """None unless it has whole rows as a sweep writes them, with any columns that its user added."""
+    size, cut = 0, b""
+
+    def lines() -> Iterator[str]:
+        nonlocal size, cut
+        with path.open("rb") as file:
+            while (cut := file.readline(MAX_LINE_CHARACTERS)).endswith(b"\n"):
+                size += len(cut)
+                yield cut.decode("utf-8-sig" if size == len(cut) else "utf-8")
+
+    if not path.is_file():
+        return None
+    with suppress(OSError, ValueError, csv.Error):
+        records = csv.reader(lines(), strict=True)
+        columns = next(records, [])
+        point, *constant = map(columns.index, BOOKKEEPING)
+        *figures, _, _ = map(columns.index, FIGURES)
+        rows = 0
+        first: list[str] = []
+        for rows, cells in enumerate(records, 1):
+            if len(cells) != len(columns) or cells[point] != str(rows):
+                return None
+            first = first or [cells[at] for at in constant]
+            if [cells[at] for at in constant] != first or any(_is_no_number(cells[at]) for at in figures):
+                return None
+        points, axes, sweep_id, version = first
+        # Only the sweep's own last row may be dropped, and one with a column of the user's is not that.
+        may_be_cut = columns[-1] == BOOKKEEPING[-1] and rows < int(points) and len(cut) < MAX_LINE_CHARACTERS
+        is_known = version == str(FORMAT_VERSION) and axes.split() and set(axes.split()) <= set(columns)
+        if is_known and rows <= int(points) and (may_be_cut or not cut):
+            return _Run(columns, sweep_id, rows, size)
+    return None
 
 
-def read_rows(path: Path) -> list[dict[str, Any]]:
-    """The rows of an earlier sweep's file, which may have been through a spreadsheet."""
-    table = read_table(path, [*FIGURES, *BOOKKEEPING])
+def _is_no_number(text: str) -> bool:
+    return bool(text) and not (text[0].isdigit() and float(text) >= 0)
+
+
+def _stream(path: Path, run: _Run) -> Iterator[dict[str, Any]]:
+    changed = SimgemmError(f"{path} no longer holds this sweep. Keep a sweep's points with list().")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            records = csv.reader(file)
+            columns = next(records, [])
+            for _ in range(run.rows):
+                row = dict(zip(columns, map(_value, next(records, [])), strict=False))
+                if row.get("sweep_id") != run.sweep_id:
+                    raise changed
+                yield row
+    except (OSError, ValueError, csv.Error):
+        raise changed from None
+
+
+@lru_cache(maxsize=4096)
+def _value(text: str) -> Any:
+    if text.startswith("'") and cell_text(text[1:]) == text:
+        return text[1:]
+    return from_text(text.lower() if text.lower() in ("true", "false") else text) if text else None
+
+
+def _read_resaved(path: Path) -> tuple[Rows, int]:
+    """The rows of a file that may have been through a spreadsheet."""
+    table = read_table(path, [*FIGURES, *BOOKKEEPING], max_bytes=MAX_RESAVED_BYTES)
     table.require("format_version")
     for row in table.rows:
         if not row.fault and row.integer("format_version") != FORMAT_VERSION:
@@ -108,8 +183,22 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
     table.require(*axes)
     names = {column_key(name): name for name in (*axes, *FIGURES, *BOOKKEEPING)}
     columns = [names.get(column_key(name), name.lower().replace(" ", "_")) for name in table.columns]
-    rows = [{name: _cell(row, name) for name in columns} | {"axes": " ".join(axes)} for row in table.rows]
-    return sorted(rows, key=lambda row: row["point"] or 0)
+    rows = sorted(_values(table.rows, columns), key=lambda row: row[columns.index("point")] or 0)
+    same = {"axes": " ".join(axes)}
+    return lambda: (dict(zip(columns, row, strict=True)) | same for row in rows), len(rows)
+
+
+def _values(rows: Iterable[Row], columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Most cells repeat the one above, and are not read again."""
+    texts: Sequence[str | None] = [None] * len(columns)
+    values: tuple[Any, ...] = tuple(texts)
+    for row in rows:
+        values = tuple(
+            value if text == above and not row.fault else _cell(row, name)
+            for name, text, above, value in zip(columns, row.cells, texts, values, strict=True)
+        )
+        texts = row.cells
+        yield values
 
 
 def _cell(row: Row, name: str) -> Any:
@@ -117,5 +206,4 @@ def _cell(row: Row, name: str) -> Any:
         return row.number(name)
     if name in BOOKKEEPING[:2]:
         return row.integer(name)
-    text = row.value(name)
-    return from_text(text.lower() if text.lower() in ("true", "false") else text) if text else None
+    return _value(row.value(name))

@@ -1,26 +1,26 @@
 """A grid of cases, with its results kept in a file and never all in memory."""
 
 import sys
-import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from simgemm.cases.case import Layer
-from simgemm.cases.names import TRIPLES, set_key
+from simgemm.cases.names import TRIPLES, all_spellings, set_key
 from simgemm.explore.dask_pool import cluster_map, connected
 from simgemm.explore.grid import FIGURES, Grid
 from simgemm.explore.report import Report, input_files
-from simgemm.explore.sweep_file import BOOKKEEPING, SweepFile, read_rows, stream_rows
+from simgemm.explore.sweep_file import BOOKKEEPING, Rows, SweepFile, open_rows
 from simgemm.explore.sweep_plot import draw
 from simgemm.run.simulation import python_layers
-from simgemm.support import files
+from simgemm.support import files, writing
 from simgemm.support.errors import SimgemmError
 from simgemm.support.progress import progress
+from simgemm.support.spelling import squeeze
 from simgemm.support.workers import job_count, parallel_map
 from simgemm.views.text import cell_text, counted, number_text, table
 
@@ -34,21 +34,22 @@ _SHORT_ROWS = 50
 class Sweep(Report):
     """One object for each point, in order, read from the results' file when it is asked for."""
 
-    def __init__(self, read: Callable[[], Iterable[dict[str, Any]]], count: int) -> None:
+    def __init__(self, read: Rows, count: int) -> None:
         self._read, self._count = read, count
         first = next(iter(read()))
         self.axes: list[str] = first["axes"].split()
+        appended = list(first)[list(first).index(BOOKKEEPING[-1]) + 1 :]
+        self._remarks = [name for name in appended if not (set_key(name) or squeeze(name) in all_spellings())]
         self._planned: int = first["points"] or count
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        no_case_values = {*FIGURES, *BOOKKEEPING, *TRIPLES, *self._remarks}
         for row in self._read():
             values = {
-                name: value
-                for name, value in row.items()
-                if name not in (*FIGURES, *BOOKKEEPING, *TRIPLES) and value is not None
+                name: value for name, value in row.items() if name not in no_case_values and value is not None
             }
             case = {name: value for name, value in values.items() if not set_key(name)}
             if changes := {key: value for name, value in values.items() if (key := set_key(name))}:
@@ -100,6 +101,7 @@ def sweep(
     *,
     output: str | Path | None = None,
     fresh: bool = False,
+    force: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     read: str | Path | None = None,
@@ -108,52 +110,68 @@ def sweep(
     """Estimate every combination of the values that are lists, ranges or text such as "16:32:4".
 
     Rows are written to `output` as they finish, and the same call continues that file unless `fresh`.
+    `force` lets it replace even an input, measurements, another unfinished sweep or a file of your own.
     `scheduler` is the address of a Dask scheduler. `read` opens an earlier sweep's file and runs nothing.
     """
     layers = python_layers(scenario, values)
-    if read is not None:
-        return open_sweep(files.as_path(read, "read"), layers)
     path = None if output is None else files.as_path(output, "output")
-    files.check_outputs([path], input_files([scenario, values.get("arch"), values.get("kernel")]))
-    return run_sweep(Grid(layers), path, fresh, jobs, scheduler)
+    if read is not None:
+        return open_sweep(files.as_path(read, "read"), layers, path, force)
+    inputs = input_files([scenario, values.get("arch"), values.get("kernel")])
+    writing.check_outputs([(path, writing.judged_later)], inputs, force)
+    return run_sweep(Grid(layers), path, fresh, force, jobs, scheduler)
 
 
-def open_sweep(path: Path, layers: list[Layer]) -> Sweep:
+def open_sweep(path: Path, layers: list[Layer], output: Path | None, force: bool) -> Sweep:
     if any(layer.values for layer in layers):
         raise SimgemmError(f"Reading {path} runs nothing, so it takes no scenario or case values.")
-    rows = read_rows(path)
-    return Sweep(lambda: rows, len(rows))
-
-
-def run_sweep(grid: Grid, output: Path | None, fresh: bool, jobs: int | None, scheduler: str | None) -> Sweep:
-    jobs = job_count(jobs)
-    with ExitStack() as stack:
-        client = stack.enter_context(connected(scheduler)) if scheduler else None
-        scratch = ExitStack()
-        path = output or Path(scratch.enter_context(tempfile.TemporaryDirectory())) / "sweep.csv"
-        constants = {"points": grid.count, "axes": " ".join(grid.axes), "sweep_id": grid.fingerprint}
-        file = SweepFile(path, grid.columns, constants, fresh)
-        if file.done:
-            print(f"{file.working} has {file.done:,} of the {grid.count:,} points already.", file=sys.stderr)
-        left = range(file.done, grid.count)
-        rows = cluster_map(client, grid.run, left) if client else parallel_map(grid.run, left, jobs)
-        try:
-            with file.appending() as add, progress("sweep", len(left)) as advance:
-                for row in rows:
-                    add(row)
-                    advance(1)
-        except BaseException:
-            if output and file.done:
-                print(
-                    f"{file.working} keeps {file.done:,} of the {grid.count:,} points. "
-                    "The same sweep will go on from there.",
-                    file=sys.stderr,
-                )
-            scratch.close()
-            raise
-    results = Sweep(partial(stream_rows, path.resolve()), grid.count)
-    weakref.finalize(results, scratch.close)
+    results = Sweep(*open_rows(path))
+    results.inputs = [path.resolve()]
+    if output:
+        results.to_csv(output, force=force)
     return results
+
+
+def run_sweep(
+    grid: Grid, output: Path | None, fresh: bool, force: bool, jobs: int | None, scheduler: str | None
+) -> Sweep:
+    is_kept = output is not None and writing.descriptor_of(output) is None
+    with ExitStack() as scratch:
+        path = (
+            output if output and is_kept else Path(scratch.enter_context(TemporaryDirectory()), "sweep.csv")
+        )
+        with writing.claimed(path):
+            constants = {"points": grid.count, "axes": " ".join(grid.axes), "sweep_id": grid.fingerprint}
+            file = SweepFile(path, grid.columns, constants, fresh, force)
+            if file.done:
+                print(
+                    f"{file.working} has {file.done:,} of the {grid.count:,} points already.", file=sys.stderr
+                )
+            try:
+                _fill(file, grid, job_count(jobs), scheduler)
+            except BaseException:
+                if is_kept and file.done:
+                    print(
+                        f"{file.working} keeps {file.done:,} of the {grid.count:,} points. "
+                        "The same sweep will go on from there.",
+                        file=sys.stderr,
+                    )
+                raise
+            results = Sweep(*open_rows(path))
+        weakref.finalize(results, scratch.pop_all().close)
+    if output and not is_kept:
+        results.to_csv(output)
+    return results
+
+
+def _fill(file: SweepFile, grid: Grid, jobs: int, scheduler: str | None) -> None:
+    left = range(file.done, grid.count)
+    with connected(scheduler, grid.kernel_files) if scheduler else nullcontext() as cluster:
+        rows = cluster_map(cluster, grid.run, left) if cluster else parallel_map(grid.run, left, jobs)
+        with file.appending() as add, progress("sweep", len(left)) as advance:
+            for row in rows:
+                add(row)
+                advance(1)
 
 
 def _table_row(point: dict[str, Any]) -> list[Any]:

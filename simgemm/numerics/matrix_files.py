@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from simgemm.numerics.arrays import as_array
 from simgemm.numerics.formats import FORMATS, Array
-from simgemm.support import files
+from simgemm.support import files, writing
 from simgemm.support.errors import SimgemmError
 
 MAX_MATRIX_FILE_BYTES = 4 << 30
@@ -48,12 +48,15 @@ def read_matrix(path: Path, lazily: bool = False) -> Array:
     return as_array(array, str(path))
 
 
-def save_matrix(path: str | Path, matrix: Any) -> None:
-    """Write a numpy array or torch tensor to a .npy file, which is replaced only once it is whole."""
+def save_matrix(path: str | Path, matrix: Any, *, force: bool = False) -> None:
+    """Write a numpy array or torch tensor to a .npy file, which is replaced only once it is whole.
+
+    A file of another kind is replaced only with `force`.
+    """
     array = as_array(matrix, "matrix")
     if array.dtype.name in _NARROW:
         array = array.view([(array.dtype.name, f"u{array.itemsize}")])
-    with files.replacing(files.as_path(path)) as draft, draft.open("wb") as file:
+    with writing.replacing(files.as_path(path), writing.MATRIX, force) as draft, draft.open("wb") as file:
         npy.write_array(file, array, allow_pickle=False)
 
 

@@ -29,11 +29,15 @@ class Result(Outcome):
         """What `run --timeline` prints. `window_us` and `cores` are as for `simgemm.plot`."""
         return text_timeline(self, select(window_us, cores), width)
 
-    def save_html(self, path: str | Path, *, window_us: Any = None, cores: Any = None) -> None:
+    def save_html(
+        self, path: str | Path, *, window_us: Any = None, cores: Any = None, force: bool = False
+    ) -> None:
         """Write the page of `run --html`."""
-        write_page(self, as_path(path), select(window_us, cores))
+        write_page(self, as_path(path), select(window_us, cores), force)
 
-    def save_trace(self, path: str | Path, *, window_us: Any = None, cores: Any = None) -> None:
+    def save_trace(
+        self, path: str | Path, *, window_us: Any = None, cores: Any = None, force: bool = False
+    ) -> None:
         """Write the Perfetto trace of `run --trace`. Warns if it holds only part of the run."""
-        for note in write_perfetto(self, as_path(path), select(window_us, cores)):
+        for note in write_perfetto(self, as_path(path), select(window_us, cores), force):
             warnings.warn(note, stacklevel=2)

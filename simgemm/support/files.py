@@ -1,13 +1,9 @@
-"""Finding the shipped data, reading TOML, and writing files without losing any."""
+"""Finding the shipped data, and reading text and TOML."""
 
 import io
 import os
 import re
-import shutil
 import tomllib
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +12,6 @@ from simgemm.support.spelling import respelt
 
 MAX_TOML_BYTES = 1 << 20
 
-# These are read through one another (a scenario's arch, an arch's parent), so any of them may be an input.
-_SOURCE_SUFFIXES = {".toml": "a scenario or an arch", ".py": "Python code"}
 _TOML_HINTS = {
     r"=\s*[+-]?\d+,\d": " A number takes a decimal point, and no commas: 1.5, 4096.",
     r"=\s*(True|False|TRUE|FALSE)\b": " Write true and false in lower case.",
@@ -83,67 +77,3 @@ def read_toml(path: Path) -> dict[str, Any]:
         hint = next((hint for pattern, hint in _TOML_HINTS.items() if re.search(pattern, line)), "")
         quoted = f": {shown(line)}" if line else ""
         raise SimgemmError(f"{path} is not valid TOML: {error}{quoted}.{hint}") from None
-
-
-def check_outputs(
-    outputs: Iterable[Path | None], inputs: Iterable[Path | None] = (), writes_arch: bool = False
-) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace an input."""
-    taken = {_identity(path): "an input" for path in inputs if path}
-    for path in filter(None, outputs):
-        if _identity(path) in taken:
-            raise SimgemmError(
-                f"Cannot write {path}: it is also {taken[_identity(path)]}. Choose another name."
-            )
-        with _draft(path, writes_arch) as (draft, _):
-            draft.touch()
-        taken[_identity(path)] = "another output"
-
-
-@contextmanager
-def replacing(path: Path, writes_arch: bool = False) -> Iterator[Path]:
-    """Yield a draft to write. It takes the place of `path`, and its permissions, only once it is whole."""
-    with _draft(path, writes_arch) as (draft, target):
-        yield draft
-        with suppress(OSError):  # There is no such file yet, or the file system has no permissions.
-            shutil.copymode(target, draft)
-        draft.replace(target)
-
-
-def _identity(path: Path) -> object:
-    """Equal for two names of one file, also where the file system ignores letter case."""
-    try:
-        status = path.stat()
-    except OSError:
-        return os.path.realpath(path)
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-
-
-@contextmanager
-def _draft(path: Path, writes_arch: bool) -> Iterator[tuple[Path, Path]]:
-    """A free name beside the file that `path` leads to, and that file."""
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{uuid.uuid4().hex}{path.suffix}"
-    try:
-        if obstacle := _obstacle(path, target, writes_arch):
-            raise SimgemmError(f"Cannot write {path}: {obstacle}.")
-        yield draft, target
-    except OSError as error:
-        raise SimgemmError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-
-
-def _obstacle(path: Path, target: Path, writes_arch: bool) -> str | None:
-    if not target.parent.is_dir():
-        return f"the folder {path.parent} does not exist"
-    if not (path.exists() or target.is_symlink()):
-        return None
-    if not path.is_file():
-        return "it is not a plain file"
-    if not os.access(path, os.W_OK):
-        return "it is read-only"
-    if not writes_arch and (kind := _SOURCE_SUFFIXES.get(target.suffix.lower())):
-        return f"that would replace {kind}, which may be an input. Choose another name"
-    return None

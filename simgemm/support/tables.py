@@ -12,7 +12,7 @@ from math import isfinite
 from pathlib import Path
 from typing import Any
 
-from simgemm.support import files
+from simgemm.support import files, writing
 from simgemm.support.errors import SimgemmError
 from simgemm.support.numerals import decimal_marks, plain_number
 
@@ -138,9 +138,11 @@ class Row:
         return int(text) if text else None
 
 
-def read_table(path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS) -> Table:
+def read_table(
+    path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS, max_bytes: int = MAX_TABLE_BYTES
+) -> Table:
     """The table in a file. Its header is the first line that has two of the `known` names, or else one."""
-    text = files.read_text(path, MAX_TABLE_BYTES)
+    text = files.read_text(path, max_bytes)
     if text.count("\n") > max_rows + MAX_TITLE_LINES:
         raise SimgemmError(f"{path} has more than the limit of {max_rows:,} rows. Split it.")
     if long := re.search(rf"^.{{{MAX_LINE_CHARACTERS + 1}}}", text, re.MULTILINE):
@@ -173,9 +175,15 @@ def read_table(path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS)
     return table
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def write_table(
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Mapping[str, Any]],
+    kind: writing.Kind = writing.irreplaceable,
+    force: bool = False,
+) -> None:
     """Replace `path` with a plain comma-separated file, once it is whole. A missing or None cell is empty."""
-    with files.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with writing.replacing(path, kind, force) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(cell_text, columns))
         writer.writerows([cell_text(row.get(name)) for name in columns] for row in rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from simgemm.analysis.outcome import Outcome
+from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
 from simgemm.views.page import write_page
 from simgemm.views.perfetto import write_perfetto
@@ -21,18 +22,23 @@ class Outputs:
     selection: Selection
 
     @property
-    def paths(self) -> list[Path]:
-        return [path for path in (*(path for path, _ in self.plots), self.trace, self.html) if path]
+    def kinds(self) -> list[tuple[Path | None, writing.Kind]]:
+        plots = [(path, writing.PLOT) for path, _ in self.plots]
+        return [*plots, (self.trace, writing.TRACE), (self.html, writing.PAGE)]
 
-    def write(self, result: Outcome) -> list[str]:
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path, _ in self.kinds if path]
+
+    def write(self, result: Outcome, force: bool) -> list[str]:
         """Returns a note for each thing that a file leaves out."""
         for path, view in self.plots:
-            save_figure(draw(result, view, self.selection), path)
+            save_figure(draw(result, view, self.selection), path, force)
         return [
             f"{path}: {note}"
             for path, write in ((self.trace, write_perfetto), (self.html, write_page))
             if path
-            for note in write(result, path, self.selection)
+            for note in write(result, path, self.selection, force)
         ]
 
 

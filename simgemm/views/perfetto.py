@@ -10,7 +10,7 @@ import numpy as np
 
 from simgemm.analysis.outcome import Outcome
 from simgemm.engine.trace import Trace
-from simgemm.support import files
+from simgemm.support import writing
 from simgemm.support.progress import progress
 from simgemm.views.captions import box_text, case_title, core_title
 from simgemm.views.excerpt import Excerpt, excerpt
@@ -25,12 +25,15 @@ _FLOW_ENDS = ({"ph": "s"}, {"ph": "f", "bp": "e"})
 Event = dict[str, Any]
 
 
-def write_perfetto(result: Outcome, path: Path, selection: Selection) -> list[str]:
+def write_perfetto(result: Outcome, path: Path, selection: Selection, force: bool = False) -> list[str]:
     """Returns notes on what the file leaves out."""
     part = excerpt(result.trace, selection, MAX_OPS)
     about = {"case": case_title(result), "time_us": result.time_us, "notes": " ".join(part.notes)}
     encode = json.JSONEncoder(separators=(",", ":")).encode
-    with files.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+    with (
+        writing.replacing(path, writing.TRACE, force) as draft,
+        draft.open("w", encoding="utf-8", newline="\n") as file,
+    ):
         file.write(f'{{"displayTimeUnit":"ns","otherData":{encode(about)},"traceEvents":[')
         events, separator = iter(_Events(result.trace, part)), ""
         while batch := list(islice(events, _EVENTS_PER_LINE)):

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgemm.support import files
+from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
@@ -69,10 +69,10 @@ def check_figure_path(path: Path | None) -> None:
         raise SimgemmError(f"Cannot write the plot {path}: its name must end in .png, .svg or .pdf.")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
+def save_figure(figure: "Figure", path: Path, force: bool = False) -> None:
     """Write a PNG, SVG or PDF atomically. The same figure always gives the same bytes."""
     check_figure_path(path)
-    with files.replacing(path) as draft:
+    with writing.replacing(path, writing.PLOT, force) as draft:
         draft.write_bytes(figure_bytes(figure, path.suffix[1:].lower()))
 
 

@@ -38,7 +38,7 @@ def synthetic(truth, shapes=SHAPES, arch="chip.toml", shares=()):
 
 
 def save(rows, name="measured.csv"):
-    write_table(Path(name), list(dict.fromkeys(key for row in rows for key in row)), rows)
+    write_table(Path(name), list(dict.fromkeys(key for row in rows for key in row)), rows, force=True)
 
 
 def test_known_constants_are_recovered_and_the_written_arch_predicts_new_cases(cli, folder):
@@ -155,7 +155,7 @@ def test_a_change_given_as_a_flag_becomes_part_of_the_written_arch(cli):
         ({"heldouts": True}, [], "Did you mean 'held_out'"),
         ({"format_version": 2}, [], "this simgemm reads 1"),
         ({"tile_m": 4096}, [], "no measured row that can be used"),
-        ({}, ["-o", "chip.toml"], "also an input"),
+        ({}, ["-o", "chip.toml"], "--force"),
         ({}, ["-o", "mine.txt"], "must end in .toml"),
         ({}, ["--free", "clock_mhz"], "no `fit` bounds"),
         ({}, ["--free", "clock_mhz=9:3"], "LOW:HIGH"),

@@ -92,8 +92,10 @@ def test_earlier_measurements_are_kept_or_replaced_only_on_request(cli, folder):
     (folder / "cases.csv").write_text("m,n,k\n1,8,8\n")
     refused = cli(*MEASURE, PYTHON)
     assert refused.status == 2 and "would lose" in refused.err and len(rows_of()) == 2
-    assert "Measured 1 row" in cli(*MEASURE, PYTHON, "--restart").out
+    assert cli(*MEASURE, PYTHON, "--restart").status == 2 and len(rows_of()) == 2
+    assert "Measured 1 row" in cli(*MEASURE, PYTHON, "--restart", "--force").out
     assert len(rows_of()) == 1
+    assert "Measured 1 row" in cli(*MEASURE, PYTHON, "--restart").out
 
 
 class Library(Runner):
@@ -153,7 +155,7 @@ def test_the_time_is_read_from_the_output_or_refused(output, options, expected):
         (["./absent"], 2, "no such program"),
         ([PYTHON, "--time-pattern", "us"], 2, "needs a group"),
         ([PYTHON, "-o", "cases.csv"], 2, "also an input"),
-        ([PYTHON, "-o", "gemm.py"], 2, "would replace Python code"),
+        ([PYTHON, "-o", "gemm.py"], 2, "did not write it"),
         ([PYTHON, "-o", "notes.txt"], 2, "did not write it"),
         ([PYTHON, "--stagez", "2"], 2, "Did you mean 'stages'"),
         (["./{label}"], 1, "would let the table choose a program"),

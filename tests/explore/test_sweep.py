@@ -13,7 +13,7 @@ import pytest
 
 import simgemm
 from simgemm.explore import dask_pool as cluster
-from simgemm.explore import grid, sweep_file
+from simgemm.explore import grid
 from simgemm.explore.axes import values_of
 
 FOUR_STEPS = {"arch": "toy", "m": 32, "n": 32, "k": 128, "tile": "32x32x32"}
@@ -163,13 +163,6 @@ def test_a_killed_process_loses_and_repeats_nothing(cli, tmp_path, points_run):
     assert cli(*arguments).status == 0
     assert points_run == list(range(kept, 150))
     assert [int(row["batch"]) for row in rows_of(path)] == list(range(1, 151))
-
-
-def test_two_sweeps_cannot_share_a_file(tmp_path):
-    constants = dict.fromkeys(sweep_file.BOOKKEEPING, 1)
-    one, other = (sweep_file.SweepFile(tmp_path / "out.csv", [], constants, False) for _ in range(2))
-    with one.appending(), pytest.raises(simgemm.SimgemmError, match="Another sweep"), other.appending():
-        pass
 
 
 def test_version_1_results_still_open(cli, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import simgemm
 
 SIMGEMM = [sys.executable, "-m", "simgemm"]
+EARLIER = "m,n,k,predicted_us,problem\n64,64,64,1.5,\n"
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals and devices")
 
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's s
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_command_keeps_the_earlier_result_and_leaves_no_draft(folder, stop):
     (folder / "many.csv").write_text("m,n,k\n" + "".join(f"{m},64,64\n" for m in range(1, 20_000)))
-    (folder / "out.csv").write_text("earlier")
+    (folder / "out.csv").write_text(EARLIER)
     before = set(folder.iterdir())
     line = [*SIMGEMM, "predict", "many.csv", "--arch", "toy", "--jobs", "1", "-o", "out.csv"]
     # A shell's background job inherits a SIGINT that is ignored.
@@ -26,12 +27,12 @@ def test_a_stopped_command_keeps_the_earlier_result_and_leaves_no_draft(folder, 
         line, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     ) as command:
         drafts = set()
-        while command.poll() is None and not (seen := drafts) & (drafts := set(folder.iterdir()) - before):
+        while command.poll() is None and not (seen := drafts) & (drafts := set(folder.glob(".*.csv"))):
             time.sleep(0.1)
         command.send_signal(stop)
         assert b"Traceback" not in command.communicate()[1]
     assert (command.returncode, bool(seen)) == (128 + stop, True)
-    assert (set(folder.iterdir()), (folder / "out.csv").read_text()) == (before, "earlier")
+    assert (set(folder.iterdir()), (folder / "out.csv").read_text()) == (before, EARLIER)
 
 
 def test_a_closed_pipe_is_no_error_to_report():

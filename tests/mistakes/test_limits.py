@@ -48,6 +48,7 @@ LIMITS = {
         "support.files.MAX_TOML_BYTES",
         "kernels.MAX_KERNEL_BYTES",
         "workloads.transformers.MAX_CONFIG_BYTES",
+        "explore.sweep_file.MAX_RESAVED_BYTES",
         "support.tables.MAX_TABLE_BYTES",
         "support.tables.MAX_TABLE_ROWS",
         "support.tables.MAX_TABLE_COLUMNS",

@@ -70,7 +70,7 @@ def test_too_many_rows_are_refused(tmp_path):
 @given(st.text("=+-@'\",;\t\n #a1.\u4e2d").map(str.strip))
 def test_text_reads_back_unchanged_and_is_never_a_formula(tmp_path, text):
     path = tmp_path / "t.csv"
-    write_table(path, ["m", "time_us", "notes"], [{"m": 1, "time_us": -2.5, "notes": text}])
+    write_table(path, ["m", "time_us", "notes"], [{"m": 1, "time_us": -2.5, "notes": text}], force=True)
     assert read_table(path, KNOWN).rows[0].cells == ("1", "-2.5", text)
     with path.open(encoding="utf-8", newline="") as file:
         cell = list(csv.reader(file))[1][2]

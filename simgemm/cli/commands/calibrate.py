@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from simgemm.cli.flags import CaseCommand
+from simgemm.cli.outputs import Force, check_outputs
 from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
 
 
@@ -41,21 +42,23 @@ def calibrate(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     jobs: Jobs = None,
+    force: Force = False,
 ) -> None:
     """Fit an arch's free constants to measurements."""
+    from simgemm.calibration.arch_writing import FittedArch
     from simgemm.calibration.fitting import Options, calibrate_files
-    from simgemm.support import files
+    from simgemm.support.writing import PLOT
     from simgemm.views.style import check_figure_path, save_figure
 
     paths, flags = files_and_flags(context.args)
     check_figure_path(plot)
-    files.check_outputs([output, plot], paths, writes_arch=True)
+    check_outputs([(output, FittedArch()), (plot, PLOT)], paths, force)
     hold_out = Options.hold_out if hold_out is None else hold_out
     minutes = Options.minutes if minutes is None else minutes
     options = Options(base, free or (), fix or (), hold_out, sample, minutes, jobs)
-    calibration = calibrate_files(paths, flags, output, options)
+    calibration = calibrate_files(paths, flags, output, options, force)
     summary = f"{calibration}\n\nWrote {output}. Use it with --arch {output}."
     print(json.dumps(calibration.to_dict(), indent=2) if as_json else summary)
     if plot:
-        save_figure(calibration.after.plot(), plot)
+        save_figure(calibration.after.plot(), plot, force)
     exit_if_rows_failed(calibration.after.problems)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from simgemm.cli.flags import case_layers, split_assignment
-from simgemm.cli.reports import AsJson, Output, add_command, check_outputs, show
+from simgemm.cli.outputs import Force
+from simgemm.cli.reports import AsJson, Output, add_command, check_report, show
 from simgemm.support.errors import SimgemmError
 
 _NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
@@ -35,12 +36,13 @@ def compare(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the timelines.")] = None,
     output: Output = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Show cases side by side: only what differs, in inputs and in causes."""
     from simgemm.explore.comparing import compare_variants, variants_of
     from simgemm.views.style import check_figure_path, save_figure
 
-    check_outputs([output, plot], [*context.args, *(vs or ())])
+    check_report(output, [*context.args, *(vs or ())], force, plot)
     check_figure_path(plot)
     entries = [entry for text in vs or () for entry in _entries(text)]
     variants = variants_of(case_layers(context.args), entries, "in --vs")
@@ -50,8 +52,8 @@ def compare(
         check_room(len(variants))
     comparison = compare_variants(variants, {}, fast, verify, seed)
     if plot:
-        save_figure(comparison.plot(), plot)
-    show(comparison, as_json, output)
+        save_figure(comparison.plot(), plot, force)
+    show(comparison, as_json, output, force)
     if any(result.verified is False or result.races for result in comparison.results):
         raise typer.Exit(1)
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from simgemm.cli.flags import CaseCommand
+from simgemm.cli.outputs import Force, check_outputs
 from simgemm.cli.table_arguments import TABLE_HELP, exit_if_rows_failed, files_and_flags, only_file
 from simgemm.support.errors import SimgemmError
 
@@ -46,18 +47,19 @@ def measure(
         bool,
         typer.Option("--microbenchmarks", help="Measure a GPU's clock, latencies and bandwidths, as JSON."),
     ] = False,
+    force: Force = False,
 ) -> None:
     """Time cases on a real device. Run it again to resume."""
     from simgemm.calibration.case_tables import CaseTable
     from simgemm.calibration.measuring import Campaign
     from simgemm.calibration.runners import RUNNERS, open_runner, runner_kind
-    from simgemm.support import files
+    from simgemm.support import writing
     from simgemm.views.text import counted
 
     if microbenchmarks:
         if context.args or runner:
             raise SimgemmError("--microbenchmarks takes no cases and no runner, only -o FILE.json.")
-        _measure_chip(output)
+        _measure_chip(output, force)
         return
     paths, flags = files_and_flags(context.args)
     path = only_file(paths)
@@ -67,10 +69,10 @@ def measure(
     cases = CaseTable.read(path, flags)
     cases.require("m", "n", "k", *(["arch"] if kind.tiling == "required" else []))
     output = output or path.with_name(f"{path.stem}-measured.csv")
-    files.check_outputs([output], [path, *cases.named_files()])
+    writing.check_outputs([(output, writing.judged_later)], [path, *cases.named_files()], force)
     options = {"command": command, "time_pattern": time_pattern, "time_unit": time_unit, "timeout": timeout}
     opened = open_runner(runner, repeats=repeats, device=device, **options)
-    campaign = Campaign(cases, kind, opened, output, restart)
+    campaign = Campaign(cases, kind, opened, output, restart, force)
     for note in cases.notes():
         print(note, file=sys.stderr)
     try:
@@ -84,13 +86,13 @@ def measure(
     exit_if_rows_failed(tally.problems)
 
 
-def _measure_chip(output: Path | None) -> None:
+def _measure_chip(output: Path | None, force: bool) -> None:
     from simgemm.calibration.microbenchmarks import run_microbenchmarks
-    from simgemm.support import files
+    from simgemm.support import writing
 
-    files.check_outputs([output])
+    check_outputs([(output, writing.irreplaceable)], (), force)
     text = json.dumps({"format_version": 1} | run_microbenchmarks(), indent=2)
     print(text)
     if output:
-        with files.replacing(output) as draft:
+        with writing.replacing(output, writing.irreplaceable, force) as draft:
             draft.write_text(f"{text}\n", encoding="utf-8")

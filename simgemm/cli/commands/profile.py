@@ -2,9 +2,13 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import typer
+
+from simgemm.cli.outputs import check_outputs
+from simgemm.cli.streams import reader_has_gone
 
 if TYPE_CHECKING:
     from simgemm.arch import Arch
@@ -21,6 +25,7 @@ Kernels:   --A --B --C --D (TYPE[:LAYOUT]) --op_class=simt|tensorop --accum
            --kernels=PATTERN,... --ignore-kernels=PATTERN,...
 Reports:   --output=NAME (writes NAME.gemm.csv) --append --tags=COLUMN:VALUE,...
            --junit-output=NAME --verbose=false --sort-results --report-not-run
+           --force (replace even measurements, or a file of your own)
 Runs:      --mode=profile|dry_run|enumerate --verification-enabled=true --seed
            --workspace-count=1 (a warm cache) --jobs
 """
@@ -37,7 +42,8 @@ def profile(context: typer.Context) -> None:
     from pathlib import Path
 
     from simgemm.arch import load_arch, with_changes
-    from simgemm.support import files
+    from simgemm.explore.report_files import ReportFile
+    from simgemm.support import writing
     from simgemm.vendors.profiler import reports
     from simgemm.vendors.profiler.flags import read_flags
     from simgemm.vendors.profiler.runs import plan_runs
@@ -48,17 +54,24 @@ def profile(context: typer.Context) -> None:
     if options.mode in ("enumerate", "dry_run"):
         print("\n".join(dict.fromkeys(run.operation.name for run in runs if run.is_selected)))
         return
-    files.check_outputs([options.output, options.junit_output], [Path(options.arch)])
     columns = reports.csv_columns(options.tags)
-    earlier = reports.earlier_rows(options.output, columns) if options.output and options.append else []
-    if options.without_effect:
-        print(f"simgemm: no effect on a simulation: {', '.join(options.without_effect)}.", file=sys.stderr)
-    runs = _simulate(runs, options, arch)
-    if options.output:
-        reports.write_csv(options.output, earlier, runs, options.tags)
-        print(f"Wrote simulated results to '{options.output}'")
+    with writing.claimed(options.output) if options.output else nullcontext():
+        earlier = reports.earlier_rows(options.output, columns) if options.output and options.append else []
+        outputs: list[tuple[Path | None, writing.Kind]] = [
+            (None if earlier else options.output, ReportFile(columns)),
+            (options.junit_output, writing.JUNIT),
+        ]
+        check_outputs(outputs, [Path(options.arch)], options.force)
+        if options.without_effect:
+            print(
+                f"simgemm: no effect on a simulation: {', '.join(options.without_effect)}.", file=sys.stderr
+            )
+        runs = _simulate(runs, options, arch)
+        if options.output:
+            reports.write_csv(options.output, earlier, runs, options.tags, options.force)
+            print(f"Wrote simulated results to '{options.output}'")
     if options.junit_output:
-        reports.write_junit(options.junit_output, runs)
+        reports.write_junit(options.junit_output, runs, options.force)
     if failed := [run for run in runs if run.disposition in ("incorrect", "not_supported")]:
         print(f"simgemm: {len(failed)} of {len(runs)} runs were not supported or incorrect.", file=sys.stderr)
         raise typer.Exit(1)
@@ -85,6 +98,8 @@ def _simulate(runs: "list[Run]", options: "Options", arch: "Arch") -> "list[Run]
                 show([run])
             else:
                 advance(1)
+            if reader_has_gone() and not (options.output or options.junit_output):
+                break
     if options.sort_results:
         done.sort(key=lambda run: (run.flops / run.bytes, run.gflops or 0))
         show(done)

@@ -10,8 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers
-from simgemm.support import files
+from simgemm.cli.outputs import Force, check_outputs
 from simgemm.support.errors import SimgemmError
+from simgemm.support.writing import MATRIX
 
 
 def register(app: typer.Typer) -> None:
@@ -64,6 +65,7 @@ def run(
     view_cores: Annotated[
         str | None, typer.Option(metavar="LIST", help="The cores that the views show: 3, 0,4-7 or all.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Simulate one case."""
     from simgemm.numerics.matrix_files import read_matrix, save_matrix
@@ -88,7 +90,8 @@ def run(
     inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
     if pto_data and any(matrices.values()):
         raise SimgemmError("--pto-data gives all the inputs. Leave out --a, --b and the other matrices.")
-    files.check_outputs([output, *outputs.paths], [*inputs, *(sample_paths(pto_data) if pto_data else ())])
+    inputs += sample_paths(pto_data) if pto_data else []
+    check_outputs([(output, MATRIX), *outputs.kinds], inputs, force)
 
     if pto_data:
         result = run_sample(pto_data, layers, fast=fast)
@@ -96,7 +99,7 @@ def run(
         arrays = {name: read_matrix(path, lazily=True) for name, path in matrices.items() if path}
         result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
     if output:
-        save_matrix(output, result.output)
+        save_matrix(output, result.output, force=force)
 
     # Text is printed as it is made, so that a view that fails takes nothing else with it.
     extras: dict[str, Any] = {}
@@ -111,7 +114,7 @@ def run(
     if timeline:
         extras["timeline"] = text_timeline(result, selection)
         say(f"\n{extras['timeline']}")
-    notes = outputs.write(result)
+    notes = outputs.write(result, force)
     if written := [str(path) for path in (output, *outputs.paths) if path]:
         say(f"\nWrote {', '.join(written)}")
     if as_json:

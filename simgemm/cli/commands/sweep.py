@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from simgemm.cli.flags import case_layers
-from simgemm.cli.reports import AsJson, Jobs, add_command, check_outputs
+from simgemm.cli.outputs import Force, check_outputs
+from simgemm.cli.reports import AsJson, Jobs, add_command
+from simgemm.support.writing import PLOT, judged_later
 
 
 def register(app: typer.Typer) -> None:
@@ -34,6 +36,7 @@ def sweep(
         Path | None, typer.Option(metavar="FILE", help="Show an earlier sweep's results; run nothing.")
     ] = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Estimate a grid of cases.
 
@@ -41,19 +44,21 @@ def sweep(
     `--n m` makes n follow m.
     """
     from simgemm.explore.grid import Grid
+    from simgemm.explore.report import input_files
     from simgemm.explore.sweep_plot import check_plot
     from simgemm.explore.sweeping import open_sweep, run_sweep
     from simgemm.views.style import check_figure_path, save_figure
 
-    check_outputs([output, plot], [*context.args, str(read or "")])
+    check_outputs([(output, judged_later), (plot, PLOT)], [*input_files(context.args), read], force)
     check_figure_path(plot)
     check_plot(metric, view)
     layers = case_layers(context.args)
-    results = open_sweep(read, layers) if read else run_sweep(Grid(layers), output, fresh, jobs, scheduler)
-    if read and output:
-        results.to_csv(output)
+    if read:
+        results = open_sweep(read, layers, output, force)
+    else:
+        results = run_sweep(Grid(layers), output, fresh, force, jobs, scheduler)
     if plot:
-        save_figure(results.plot(metric, view), plot)
+        save_figure(results.plot(metric, view), plot, force)
     if as_json:
         for at, point in enumerate(results):
             print(",\n" if at else "[\n", json.dumps(point), end="")

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from simgemm.cli.flags import case_layers
-from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_outputs, show
+from simgemm.cli.outputs import Force
+from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_report, show
 
 
 def register(app: typer.Typer) -> None:
@@ -19,9 +20,10 @@ def tune(
     jobs: Jobs = None,
     output: Output = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Find the best tilings, with the given values held fixed."""
     from simgemm.explore.tuning import tune_layers
 
-    check_outputs([output], context.args)
-    show(tune_layers(case_layers(context.args), top, exhaustive, jobs), as_json, output)
+    check_report(output, context.args, force)
+    show(tune_layers(case_layers(context.args), top, exhaustive, jobs), as_json, output, force)

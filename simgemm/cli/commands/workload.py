@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from simgemm.cli.flags import split_flags
-from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_outputs, show
+from simgemm.cli.outputs import Force
+from simgemm.cli.reports import AsJson, Jobs, Output, add_command, check_report, show
 from simgemm.support.errors import SimgemmError
 
 
@@ -35,6 +36,7 @@ def workload(
     jobs: Jobs = None,
     output: Output = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Time every GEMM of a SCALE-Sim topology, a CSV of m, n, k, or a Hugging Face config.json.
 
@@ -46,12 +48,12 @@ def workload(
     paths, values = split_flags(command.args)
     if len(paths) != 1:
         raise SimgemmError(f"Expected one workload file, but got: {' '.join(paths) or 'none'}.")
-    check_outputs([output], command.args)
+    check_report(output, command.args, force)
     options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
     networks = read_networks(Path(paths[0]), tokens, options)
     for warning in next(iter(networks.values())).warnings:
         print(f"simgemm: warning: {warning}", file=sys.stderr)
     report = time_networks(networks, Layer(values, "on the command line", may_run_code=True), tune, jobs)
-    show(report, as_json, output)
+    show(report, as_json, output, force)
     if any(gemm.problem for gemm in report.gemms):
         raise typer.Exit(1)

@@ -44,7 +44,7 @@ _WORDS = {
     "operation": ("gemm",),
     "mode": ("profile", "dry_run", "enumerate", "trace"),
 }
-_SWITCHES = ("append", "verbose", "sort_results", "report_not_run", "verification_enabled")
+_SWITCHES = ("append", "force", "verbose", "sort_results", "report_not_run", "verification_enabled")
 _TRUTHS = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 _WITHOUT_EFFECT = (
     *("warmup_iterations", "profiling_iterations", "sleep_duration", "device"),
@@ -70,6 +70,7 @@ class Options:
     junit_output: Path | None = None
     tags: dict[str, str] = field(default_factory=dict)
     append: bool = False
+    force: bool = False
     verbose: bool = True
     sort_results: bool = False
     report_not_run: bool = False

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from simgemm.support import files
+from simgemm.explore.report_files import ReportFile
+from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
 from simgemm.support.tables import read_table, write_table
 from simgemm.vendors.profiler.flags import ARGUMENTS
@@ -96,12 +97,14 @@ def earlier_rows(path: Path, columns: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def write_csv(
-    path: Path, earlier: list[dict[str, Any]], runs: Sequence[Run], tags: Mapping[str, str]
+    path: Path, earlier: list[dict[str, Any]], runs: Sequence[Run], tags: Mapping[str, str], force: bool
 ) -> None:
-    write_table(path, csv_columns(tags), [*earlier, *({**tags, **_csv_row(run)} for run in runs)])
+    columns, rows = csv_columns(tags), [*earlier, *({**tags, **_csv_row(run)} for run in runs)]
+    # Appending keeps every row, however the file was saved.
+    write_table(path, columns, rows, ReportFile(columns), force or bool(earlier))
 
 
-def write_junit(path: Path, runs: Sequence[Run]) -> None:
+def write_junit(path: Path, runs: Sequence[Run], force: bool) -> None:
     suite = ElementTree.Element("testsuite", name=f"gemm, {PROVIDER}", tests=str(len(runs)))
     for run in runs:
         name, seconds = f"{run.operation.name}_{run.problem_id}", _text((run.runtime_ms or 0) / 1000)
@@ -110,7 +113,7 @@ def write_junit(path: Path, runs: Sequence[Run]) -> None:
             ElementTree.SubElement(case, "failure", message="The values differ from the reference.")
         elif not run.runtime_ms:
             ElementTree.SubElement(case, "skipped", message=run.remark)
-    with files.replacing(path) as draft:
+    with writing.replacing(path, writing.JUNIT, force) as draft:
         ElementTree.ElementTree(suite).write(draft, encoding="utf-8", xml_declaration=True)
 
 

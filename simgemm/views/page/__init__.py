@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from simgemm.analysis.outcome import Outcome
-from simgemm.support import files
+from simgemm.support import writing
 from simgemm.views.captions import case_title
 from simgemm.views.excerpt import excerpt
 from simgemm.views.html_summary import facts_html, sections_html
@@ -19,7 +19,7 @@ MAX_BYTES = 10_000_000
 _SCRIPTS = ("run.js", "timeline.js", "chip.js", "controls.js")
 
 
-def write_page(result: Outcome, path: Path, selection: Selection) -> list[str]:
+def write_page(result: Outcome, path: Path, selection: Selection, force: bool = False) -> list[str]:
     """Returns notes on what the page leaves out."""
     most_ops = MAX_OPS
     while True:
@@ -37,7 +37,7 @@ def write_page(result: Outcome, path: Path, selection: Selection) -> list[str]:
         most_ops = int(part.kept.sum()) * 2 // 3
         if len(content := page.encode()) < MAX_BYTES or not most_ops:
             break
-    with files.replacing(path) as draft:
+    with writing.replacing(path, writing.PAGE, force) as draft:
         draft.write_bytes(content)
     return part.notes
 

@@ -1,0 +1,23 @@
+"""What the commands that write files share."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simgemm.support import writing
+
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace even an input, measurements or a file of your own.")
+]
+
+
+def check_outputs(
+    outputs: Sequence[tuple[Path | None, writing.Kind]], inputs: Iterable[Path | None], force: bool
+) -> None:
+    """An output that goes to standard output has that to itself: the command prints to standard error."""
+    writing.check_outputs(outputs, inputs, force)
+    if any(path and writing.descriptor_of(path) == 1 for path, _ in outputs):
+        sys.stdout = sys.stderr
