@@ -9,7 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from simgemm.arch.keys import own_keys
+from simgemm.arch.levels import in_order, names_main_memory
 from simgemm.arch.schema import FORMAT_VERSION, MAX_CORES, Arch, flatten
+from simgemm.numerics.units import UNITS
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, invalid, shown, unknown
 from simgemm.support.spelling import respelt, squeeze
@@ -21,6 +23,7 @@ MAX_EXTENDS = 32
 
 _MOST = {r".*\.shared_by_cores": MAX_CORES, r"buffers\..*": MAX_BUFFER_BYTES}
 _RATE_WORDS = ("per_cycle", "gb_per_s", "clock_mhz")
+_SPEED_WORDS = (*_RATE_WORDS, "cycles", "slowdown", "clock_droop", "launch_us")
 _OTHER_BANDWIDTH = {"gb_per_s": "bytes_per_cycle", "bytes_per_cycle": "gb_per_s"}
 
 
@@ -74,9 +77,34 @@ def full_key(arch: Arch, short_key: str, where: str = "set") -> str:
     if len(matches) > 1:
         raise SimgemmError(f"{short_key!r} ({where}) could mean any of: {', '.join(matches)}.")
     if not matches:
+        _refuse_unknown_part(arch, short_key, where)
         stated = [key for key, value in values.items() if key in arch.provenance or value]
         raise unknown(f"number of {arch.name}", short_key, stated, where)
     return matches[0]
+
+
+def at_own_speeds(arch: Arch, changed: Arch) -> Arch:
+    """`arch` with those of the changes that alter what fits, and none that only alter how fast it runs."""
+    kept = {key: value for key, value in changed.changes.items() if not any(w in key for w in _SPEED_WORDS)}
+    return changed if len(kept) == len(changed.changes) else with_changes(arch, kept)
+
+
+def _refuse_unknown_part(arch: Arch, short_key: str, where: str) -> None:
+    """The nearest spelling of a whole key is often the same number of another part, which is no help."""
+    *path, leaf = short_key.split(".")
+    keys = [key for key, _ in flatten(arch.model_dump())]
+    known = {squeeze(part) for key in keys for part in key.split(".")[:-1]}
+    for part in path:
+        if names_main_memory(part) and squeeze(part) not in known:
+            main = list(arch.memory)[-1]
+            raise SimgemmError(
+                f"{short_key!r} ({where}): the main memory of {arch.name} is called {main}. "
+                f"Did you mean '{main}.{leaf}'?"
+            )
+    is_number = any(squeeze(key).endswith(f".{squeeze(leaf)}") for key in keys)
+    if path and is_number and squeeze(path[-1]) not in known and "cycle" not in path[-1]:
+        parts = [*arch.memory, *arch.pipes, *arch.buffers, *arch.kernels]
+        raise unknown(f"part of {arch.name}", path[-1], parts, f"{short_key}, {where}")
 
 
 def parent_of(path: Path) -> Path | None:
@@ -118,7 +146,10 @@ def _read(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], dict[
     own = own_keys(own, table, f"in {path}")
     own.pop("extends", None)
     own.pop("format_version", None)
+    inherited = list(table["memory"]) if isinstance(table.get("memory"), dict) else []
     _merge(table, own, provenance, "")
+    if inherited and isinstance(table["memory"], dict):
+        table["memory"] = in_order(table["memory"], inherited, f"in {path}")
     return table, provenance
 
 
@@ -157,9 +188,15 @@ def _other_bandwidth(key: str) -> str | None:
 
 def _validate(table: dict[str, Any], where: str) -> Arch:
     try:
-        return Arch.model_validate(table)
+        arch = Arch.model_validate(table)
     except ValidationError as error:
         raise invalid(error, {}, where) from None
+    for name, pipe in arch.pipes.items():
+        if pipe.arithmetic.strip().lower() not in UNITS:
+            raise unknown("matrix unit", pipe.arithmetic, UNITS, f"pipes.{name}.arithmetic, {where}")
+        for buffer in pipe.bytes_per_cycle_to.keys() - arch.buffers.keys():
+            raise unknown("buffer", buffer, arch.buffers, f"pipes.{name}.bytes_per_cycle_to, {where}")
+    return arch
 
 
 def _check_numbers(given: Mapping[str, Any], values: Mapping[str, Any], where: str) -> None:

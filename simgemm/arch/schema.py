@@ -48,6 +48,9 @@ class Accuracy(Record):
     mean_error_percent: NonNegativeFloat = Field(description="Mean absolute error of the time.")
     rows: int = Field(gt=0, description="How many measurements that figure covers.")
     fitted: bool = Field(description="Whether the fit saw any of those rows.")
+    dtypes: tuple[TypeKey, ...] = Field(
+        (), description="The rows' input types. The figure is not quoted for a type of another kind."
+    )
     note: str = Field("", description="What else a reader must know to judge the figure.")
 
 

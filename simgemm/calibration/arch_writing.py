@@ -108,6 +108,7 @@ def _accuracy(rows: Sequence[ScoredRow], base: Arch) -> dict[str, Any]:
         "mean_error_percent": round(figures.mean_error_percent or 0, 2),
         "rows": figures.rows,
         "fitted": figures.fitted,
+        "dtypes": sorted({row.predicted.case["dtype"] for row in rows}),
         "note": ", ".join(notes),
     }
 

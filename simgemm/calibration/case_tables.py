@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from simgemm.arch.schema import Arch, Level, Pipe
+from simgemm.calibration.lookalikes import stands_for
 from simgemm.cases.case import Layer, read_request
 from simgemm.cases.names import TRIPLES, all_spellings, expand, set_key, spellings
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
@@ -22,7 +23,21 @@ NO_FLAGS = Layer({}, "on the command line")
 _SETTINGS = ("arch", "kernel", "dtype")
 # Likely names of a user's own columns, though they are close to a case value or are a vendor's.
 _ORDINARY_WORDS = frozenset(
-    {"time", "title", "file", "patch", "match", "march", "meta", "best", "device", "deviceid", "optype"}
+    {
+        "time",
+        "title",
+        "file",
+        "patch",
+        "match",
+        "march",
+        "meta",
+        "best",
+        "device",
+        "deviceid",
+        "optype",
+        "type",
+        "layout",
+    }
 )
 
 
@@ -46,6 +61,9 @@ class CaseTable:
                 raise unknown("name", key.replace("-", "_"), all_spellings().values(), flags.where)
             self.flag_values.update(expand(name, value, flags.where))
         _check_flags(self.flag_values, flags)
+        # A row of `measure` was timed as its case values say, whatever else it carries.
+        for column in () if "run_key" in table else self.other_columns:
+            self._refuse_lookalike(column, known)
 
     @classmethod
     def read(cls, path: Path, flags: Layer = NO_FLAGS) -> "CaseTable":
@@ -115,6 +133,21 @@ class CaseTable:
         names = {row.text("arch") for row in self.table.rows}
         own = [self.table.path.parent / name for name in names if name.lower().endswith(".toml")]
         return [*own, *files_named_by(self.flags)]
+
+    def _refuse_lookalike(self, column: str, known: Mapping[str, str]) -> None:
+        """Reading it would be a guess: `batch_size` may be a network's, and already part of m."""
+        rows = [row for row in self.table.rows if row.text(column) and not row.fault]
+        name = stands_for(column, {row.text(column) for row in rows}, known)
+        if name is None or name in ("arch", "m", "n", "k"):
+            return
+        parts = set(TRIPLES.get(name, (name,)))
+        givers = [own for own, each in self.own_names.items() if parts & set(TRIPLES.get(each, (each,)))]
+        lacking = next((row for row in rows if not any(map(row.text, givers))), None)
+        if lacking and not parts & self.flag_values.keys():
+            raise SimgemmError(
+                f"The column {column!r} seems to stand for {name}, which the row {lacking.where} leaves out. "
+                f"To use it, give it as the column {name!r}. To pass it through, rename it to 'my_{column}'."
+            )
 
     def _refuse_flags_that_suit_no_row(self) -> None:
         """A mistake in a flag is one mistake, and not one for each row."""

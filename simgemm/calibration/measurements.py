@@ -7,10 +7,11 @@ from typing import Any
 
 from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, after_prefix, own_values
 from simgemm.calibration.readers import read_any
+from simgemm.calibration.time_columns import TimeColumn, time_column
 from simgemm.cases.case import Layer
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
-from simgemm.support.tables import Row, column_key
+from simgemm.support.tables import Row, Table, column_key
 
 FORMAT_VERSION = 1
 TIME_KINDS = ("task", "max_core", "mean_core")
@@ -18,7 +19,7 @@ TIME_KINDS = ("task", "max_core", "mean_core")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BUSY = "busy."
 _MAX_SHARE = 1.05
-_OWN_COLUMNS = ("time_us", "time_kind", "held_out", "tiling_known")
+_OWN_COLUMNS = ("time_kind", "held_out", "tiling_known")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,8 @@ def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Reading
     for path in paths:
         table, notes = read_any(path, flags)
         cases = CaseTable(table, flags, _OWN_COLUMNS)
-        _refuse_simulated(cases)
+        times = time_column(table)
+        _refuse_simulated(table, times)
         cases.require("arch", "m", "n", "k")
         unmeasured = 0
         for row in table.rows:
@@ -86,7 +88,7 @@ def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Reading
                     f"this simgemm reads {FORMAT_VERSION}."
                 )
             try:
-                measurement = _measurement(cases, row)
+                measurement = _measurement(cases, row, times)
             except SimgemmError as error:
                 readings.problems.append(row.placed(str(error)))
                 continue
@@ -104,14 +106,13 @@ def _header_of(path: Path) -> list[str]:
         return file.readline().strip().split(",")
 
 
-def _refuse_simulated(cases: CaseTable) -> None:
-    table = cases.table
-    if "time_us" not in table and "predicted_us" in table:
+def _refuse_simulated(table: Table, times: TimeColumn | None) -> None:
+    if not times and "predicted_us" in table:
         raise SimgemmError(
             f"{table.path} has simulated times (predicted_us) and no measured ones (time_us). "
             "A model cannot be fitted to itself, or checked against itself."
         )
-    if not any(column_key(column).startswith(_BUSY) for column in table.columns):
+    if not times and not any(column_key(column).startswith(_BUSY) for column in table.columns):
         table.require("time_us")
     for row in table.rows:
         if _TRUTHS.get(row.text("simulated").lower()) or row.text("source").lower() == "simulated":
@@ -120,10 +121,8 @@ def _refuse_simulated(cases: CaseTable) -> None:
             )
 
 
-def _measurement(cases: CaseTable, row: Row) -> Measurement | None:
-    time_us = row.number("time_us")
-    if time_us is not None and time_us <= 0:
-        raise SimgemmError(f"time_us = {time_us:g} ({row.where}) must be greater than 0.")
+def _measurement(cases: CaseTable, row: Row, times: TimeColumn | None) -> Measurement | None:
+    time_us = times.time_us(row) if times else None
     busy = {
         after_prefix(column): _share(row, column)
         for column in cases.other_columns

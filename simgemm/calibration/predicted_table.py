@@ -25,8 +25,8 @@ _TIME_COLUMN = re.compile(r"time[num]?s")
 class Tally:
     failed: int = 0
     first_problems: list[str] = field(default_factory=list)
-    trust: dict[str, str] = field(default_factory=dict)
-    """How far the times of each kernel on each chip can be trusted."""
+    trust: set[tuple[str, str]] = field(default_factory=set)
+    """Each kernel on each chip, with each thing that its rows say of how far to trust their times."""
 
 
 def predict_table(cases: CaseTable, output: Path, jobs: int | None = None, force: bool = False) -> Tally:
@@ -52,7 +52,7 @@ def predict_table(cases: CaseTable, output: Path, jobs: int | None = None, force
                 else:
                     time_us, subject, trust = outcome
                     cases.put(cells, {"predicted_us": f"{time_us:.10g}", "problem": None})
-                    tally.trust[subject] = trust
+                    tally.trust.add((subject, trust))
                 yield cells
                 advance(1)
 

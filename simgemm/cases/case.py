@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError, create_model
 
 from simgemm.arch import Arch, load_arch, with_changes
+from simgemm.arch.loading import at_own_speeds
 from simgemm.cases.names import all_spellings, expand, set_key, spellings
 from simgemm.kernels import blaming, guarded, kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.shared.kernel import Kernel
@@ -82,6 +83,8 @@ class Request:
     problem: Problem
     given: dict[str, Any]
     """The kernel's own values."""
+    tiling_arch: Arch | None = None
+    """The chip that defaults are chosen for, so that a `set` of its speeds changes nothing else."""
 
     def changed(self, values: Mapping[str, Any]) -> "Request":
         """With some of the problem's or the kernel's values changed, by their own names."""
@@ -90,7 +93,7 @@ class Request:
         problem = (
             _validate(Problem, self.problem.model_dump() | of_problem, {}) if of_problem else self.problem
         )
-        return Request(self.arch, self.arch_name, self.family, problem, given)
+        return replace(self, problem=problem, given=given)
 
     def check_support(self) -> None:
         """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""
@@ -110,9 +113,8 @@ class Request:
         family, problem = self.family, self.problem
         self.check_support()
         with blaming(family.file):
-            params = _validate(
-                family.Params, family.defaults(problem, self.arch, self.given) | self.given, {}
-            )
+            defaults = family.defaults(problem, self.tiling_arch or self.arch, self.given)
+            params = _validate(family.Params, defaults | self.given, {})
             kernel = family(problem, params, self.arch)
             kernel.check()
             program = Program(problem, self.arch)
@@ -169,7 +171,7 @@ def resolve(*layers: Layer) -> Case:
 
 def read_request(*layers: Layer) -> Request:
     arch, arch_name = _find_arch(layers)
-    family = _find_kernel(layers, arch)
+    family, unchanged = _find_kernel(layers, arch), arch
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for layer in layers:
@@ -182,7 +184,7 @@ def read_request(*layers: Layer) -> Request:
     of_kernel = {name: value for name, value in values.items() if name in family.Params.model_fields}
     problem = _validate(Problem, of_problem, origins)
     given = _validate(_all_optional(family.Params), of_kernel, origins).model_dump(exclude_unset=True)
-    return Request(arch, arch_name, family, problem, given)
+    return Request(arch, arch_name, family, problem, given, at_own_speeds(unchanged, arch))
 
 
 def _find_arch(layers: tuple[Layer, ...]) -> tuple[Arch, str]:

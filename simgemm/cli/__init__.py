@@ -17,6 +17,7 @@ from simgemm import __version__
 from simgemm.cli import commands
 from simgemm.cli.streams import forgiving_streams
 from simgemm.support.errors import SimgemmError
+from simgemm.support.terminal import printable_output
 
 
 def make_app() -> typer.Typer:
@@ -41,7 +42,7 @@ def make_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        with _ending_tidily(), forgiving_streams():
+        with printable_output(), _ending_tidily(), forgiving_streams():
             make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:
         _refuse(str(error))

@@ -1,12 +1,13 @@
 """What would help a case: a few changes, each simulated again to find its gain."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args, get_origin
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch import with_changes
-from simgemm.cases.case import Case, Request
+from simgemm.cases.case import Case
 from simgemm.explore.report import gain_percent, percent_text
 from simgemm.run.result import Result
 from simgemm.run.simulation import time_case
@@ -19,6 +20,8 @@ _NOTABLE_SHARE = 0.05
 _LEAST_LINE_BYTES = 128
 _ORDER_WORDS = ("order", "swizzle", "raster")
 _BAND_HEIGHTS = (1, 2, 4, 8, 16)
+_TILING = ("tile_m", "tile_n", "tile_k", "stages")
+_ALIGNED_COPIES = ("loads", "epilogue", "alignment")
 
 Changes = dict[str, Any]
 
@@ -27,6 +30,7 @@ Changes = dict[str, Any]
 class Suggestion:
     what: str
     changes: Changes
+    """Every value that differs from the case's."""
     time_us: float | None
     """An estimate; None if the changed case cannot run."""
     gain_percent: float | None
@@ -115,19 +119,40 @@ def _other_orders(case: Case) -> Iterator[Changes]:
 
 def _try(what: str, changes: Changes, base: Result) -> Suggestion:
     try:
-        result = time_case(_changed(base.resolved, changes).complete())
+        case = _changed(base.resolved, changes)
+        result = time_case(case)
     except SimgemmError as error:
         return Suggestion(what, changes, None, None, f"Cannot run: {error}")
     gain, after = gain_percent(base.time_us, result.time_us), break_down(result.trace)
     lead = "Then" if gain >= _NOISE_PERCENT else "Slower:" if gain <= -_NOISE_PERCENT else "No help:"
-    return Suggestion(what, changes, result.time_us, gain, f"{lead} bound by {after.limiter_text}.")
+    named = changes | _moved(base.resolved, case)
+    return Suggestion(what, named, result.time_us, gain, f"{lead} bound by {after.limiter_text}.")
 
 
-def _changed(case: Case, changes: Changes) -> Request:
-    """Only the named values change: the tiling that the kernel chose by default is held."""
+def _changed(case: Case, changes: Changes) -> Case:
+    """Every other value is held, apart from defaults that cannot be, as `l0_m` when `tile_m` changes."""
     of_chip = {name.removeprefix("set."): value for name, value in changes.items() if name.startswith("set.")}
     own = {name: value for name, value in changes.items() if not name.startswith("set.")}
-    params = case.kernel.params.model_dump()
-    held = {name: params[name] for name in ("tile_m", "tile_n", "tile_k", "stages") if name in params}
+    held = {name: value for name, value in case.kernel.params.model_dump().items() if value is not None}
     request = replace(case.request, arch=with_changes(case.arch, of_chip))
-    return request.changed(held | own)
+
+    def without(free: Collection[str]) -> Case:
+        given = {name: value for name, value in held.items() if name not in free}
+        return replace(request, given=given).changed(own).complete()
+
+    defaults = [name for name in held if name not in (*request.given, *own, *_TILING)]
+    # Padding is for the sake of the faster copies that it allows.
+    wanted = [name for name in defaults if name in _ALIGNED_COPIES] if own.keys() & {"m", "n", "k"} else []
+    with suppress(SimgemmError):
+        return without(wanted)
+    free, changed = set(defaults), without(defaults)
+    for name in [name for name in defaults if name not in wanted]:
+        with suppress(SimgemmError):
+            changed = without(free - {name})
+            free.remove(name)
+    return changed
+
+
+def _moved(before: Case, after: Case) -> Changes:
+    old, new = (case.kernel.params.model_dump() for case in (before, after))
+    return {name: value for name, value in new.items() if value != old[name]}

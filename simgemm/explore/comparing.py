@@ -15,6 +15,7 @@ from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, run_layers
 from simgemm.support.errors import SimgemmError, shown
 from simgemm.support.progress import progress
+from simgemm.support.terminal import printable
 from simgemm.values.differences import Differences, count_differences
 from simgemm.views.text import cell_text, number_text, table
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_CASES = 64
+_MOST_RACES = 3
 _VISIBLE_SHARE = 0.002
 """A cause is shown if it differs between two cases by this share of the shortest time."""
 _INPUT_VALUES = ("m", "n", "k", "batch", "dtype", "dtype_b", *(f"scale_group_{axis}" for axis in "mnk"))
@@ -77,6 +79,7 @@ class Comparison(Report):
             row |= {"predicted_us": result.time_us, "tflops": result.tflops}
             row |= {"gain_percent": self._gain(result), "limiter": breakdown.limiter}
             row |= {f"cause_{name}_us": breakdown.causes_us.get(name, 0.0) for name in self._causes}
+            row |= {"races": len(result.races)} if self._has_races else {}
             row |= asdict(result.verification) if result.verification else {}
             yield row | (asdict(bits) if bits else {})
 
@@ -93,6 +96,8 @@ class Comparison(Report):
             ["TFLOP/s", *(result.tflops for result in results)],
             ["bound by", *(breakdown.limiter for breakdown in breakdowns)],
         ]
+        if self._has_races:
+            rows.append(["races", *(len(result.races) for result in results)])
         periods = {name: name for name in breakdowns[0].periods_us}
         for title, names, tables in (
             ("periods, us", periods, [each.periods_us for each in breakdowns]),
@@ -110,7 +115,20 @@ class Comparison(Report):
         lines_above = [headline(results[0].case), ""] if shared else []
         bounds = [[f"{label}:", each.bound] for label, each in zip(self.labels, breakdowns, strict=True)]
         trusts = dict.fromkeys(f"Trust, {each.case['arch']}: {each.trust.time}" for each in results)
-        return "\n".join([*lines_above, table(padded), "", table(bounds), *trusts])
+        text = "\n".join([*lines_above, table(padded), "", table(bounds), *trusts, *self._failures()])
+        return printable(text)
+
+    @property
+    def _has_races(self) -> bool:
+        return any(result.races for result in self.results)
+
+    def _failures(self) -> Iterator[str]:
+        for label, result in zip(self.labels, self.results, strict=True):
+            yield from (f"RACE, {label}: {race}" for race in result.races[:_MOST_RACES])
+            if len(result.races) > _MOST_RACES:
+                yield f"RACE, {label}: and {len(result.races) - _MOST_RACES} more."
+            if result.verification and not result.verification.passed:
+                yield f"Verify, {label}: {result.verification}"
 
     @cached_property
     def _cases(self) -> list[dict[str, Any]]:

@@ -1,8 +1,12 @@
 """The errors that users see, and the wording that they share."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
+
+from simgemm.support.spelling import words_of
+from simgemm.support.terminal import printable
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -10,6 +14,7 @@ if TYPE_CHECKING:
 _MOST_NAMES_LISTED = 48
 _NEAREST_NAMES_LISTED = 12
 _LONGEST_VALUE = 120
+_UNIT = re.compile(r"[nmu]?s|cycles?|[kmg]?hz|bits|bytes|[kmgt]i?b")
 _PLAINER = {
     **dict.fromkeys(
         ("int_parsing", "int_type", "int_from_float"), "it must be a whole number, in digits alone"
@@ -23,6 +28,9 @@ _PLAINER = {
 class SimgemmError(Exception):
     """Bad input. The message names the value, where it came from and what would be accepted."""
 
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
 
 class DeadlockError(SimgemmError):
     """A kernel's agents and pipes all wait for something that nobody will signal."""
@@ -35,11 +43,17 @@ def unknown(kind: str, name: object, choices: Iterable[str], where: str = "") ->
     typed = str(name).lower()[:_LONGEST_VALUE]
     nearest = difflib.get_close_matches(typed, folded, n=1)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    if nearest and _units_in(typed) not in ([], _units_in(nearest[0])):
+        hint += " That has another unit, so convert the value."
     place = f" ({where})" if where else ""
     if len(names) > _MOST_NAMES_LISTED:
         alike = difflib.get_close_matches(typed, folded, _NEAREST_NAMES_LISTED, 0)
         names = [*(folded[each] for each in alike), f"and {len(names) - len(alike)} more"]
     return SimgemmError(f"Unknown {kind} {shown(name)}{place}.{hint} Accepted: {', '.join(names) or 'none'}.")
+
+
+def _units_in(name: str) -> list[str]:
+    return [word.removesuffix("s") for word in words_of(name) if _UNIT.fullmatch(word)]
 
 
 def shown(value: object) -> str:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from simgemm.support.terminal import unfiltered
+
 _QUIET_SECONDS = 2.0
 _LOG_EVERY_SECONDS = 10.0
 
@@ -36,6 +38,7 @@ def _open_bar(stack: ExitStack, label: str, total: float) -> Callable[[float], N
     from rich.console import Console
     from rich.progress import Progress
 
-    bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+    console = Console(file=unfiltered(sys.stderr))
+    bar = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
     task = bar.add_task(label, total=total)
     return lambda done: bar.update(task, completed=done)

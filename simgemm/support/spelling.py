@@ -1,6 +1,7 @@
 """When two spellings are one name, and when one is a slip of the finger for the other."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -11,6 +12,12 @@ _SHORTEST_SLIP = 4
 def squeeze(name: str) -> str:
     """A name without its letter case, spaces, hyphens and underscores, none of which matter."""
     return re.sub(r"[\s_-]", "", name).lower()
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case: `batchSize`, `BATCH_SIZE` and `Batch (size)` give the same two."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def respelt(name: str, names: Iterable[str]) -> str:

@@ -24,6 +24,7 @@ MAX_LINE_CHARACTERS = 100_000
 
 # A spreadsheet runs such text as a formula, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_NUMBER_CELL = re.compile(r'(^|[,;\t|])[ "]*\d')
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -141,7 +142,7 @@ class Row:
 def read_table(
     path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS, max_bytes: int = MAX_TABLE_BYTES
 ) -> Table:
-    """The table in a file. Its header is the first line that has two of the `known` names, or else one."""
+    """The table in a file. Its header is the line above the rows that has most of the `known` names."""
     text = files.read_text(path, max_bytes)
     if text.count("\n") > max_rows + MAX_TITLE_LINES:
         raise SimgemmError(f"{path} has more than the limit of {max_rows:,} rows. Split it.")
@@ -203,19 +204,22 @@ def _lines(text: str) -> Iterator[str]:
 
 def _find_header(path: Path, text: str, known: list[str]) -> tuple[int, str]:
     keys = set(map(column_key, known))
-    weak = None
+    headers: list[tuple[bool, bool, int, int, str]] = []
     for skipped, line in enumerate(islice(_lines(text), MAX_TITLE_LINES)):
         counts = {
             delimiter: len(keys & {column_key(cell).strip('"') for cell in line.split(delimiter)})
             for delimiter in ",;\t|"
         }
         delimiter = max(counts, key=counts.__getitem__)
-        if counts[delimiter] > 1:
-            return skipped, delimiter
-        if counts[delimiter] and not weak:
-            weak = skipped, delimiter
-    if weak:
-        return weak
+        # numpy writes a header as a comment, so a comment may be one if nothing better follows.
+        is_comment = line.lstrip('" ').startswith("#")
+        if not is_comment and _NUMBER_CELL.search(line) and any(header[0] for header in headers):
+            break
+        if count := counts[delimiter]:
+            headers.append((count > 1, not is_comment, count, -skipped if count == 1 else skipped, delimiter))
+    if headers:
+        *_, place, delimiter = max(headers)
+        return abs(place), delimiter
     if not text.strip():
         raise SimgemmError(f"{path} is empty.")
     raise SimgemmError(

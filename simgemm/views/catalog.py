@@ -16,6 +16,7 @@ from simgemm.kernels.shared.kernel import Kernel
 from simgemm.operators.gemm import Problem
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.spelling import respelt
 from simgemm.views.text import cell_text, number_text, table, terminal_columns, wrap
 
 KINDS = ("archs", "kernels", "scenarios")
@@ -71,6 +72,7 @@ def description(name: str) -> str:
 
 
 def _arch(arch: Arch) -> Iterator[str]:
+    kernel_named(respelt(arch.default_kernel, kernel_names()), f"default_kernel of {arch.name}")
     yield _paragraph(f"Arch {arch.name}: {arch.description}".removesuffix(": "))
     types = dict.fromkeys(name for pipe in arch.pipes.values() for name in pipe.macs_per_cycle)
     yield _block("Peak TFLOP/s", [(name, number_text(arch.peak_tflops(name))) for name in types])
@@ -116,9 +118,9 @@ def _accuracy(arch: Arch, kernel: str) -> str:
     if (known := arch.accuracy.get(kernel)) is None:
         return "uncalibrated"
     seen = "that the fit saw" if known.fitted else "that were not fitted"
-    return f"mean {known.mean_error_percent:.1f}% on {known.rows} rows {seen}; {known.note}".removesuffix(
-        "; "
-    )
+    types = f" ({', '.join(known.dtypes)})" if known.dtypes else ""
+    text = f"mean {known.mean_error_percent:.1f}% on {known.rows} rows {seen}{types}; {known.note}"
+    return text.removesuffix("; ")
 
 
 def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:

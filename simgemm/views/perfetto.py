@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ def write_perfetto(result: Outcome, path: Path, selection: Selection, force: boo
     """Returns notes on what the file leaves out."""
     part = excerpt(result.trace, selection, MAX_OPS)
     about = {"case": case_title(result), "time_us": result.time_us, "notes": " ".join(part.notes)}
+    about |= {"races": list(map(str, result.races))} if result.races else {}
     encode = json.JSONEncoder(separators=(",", ":")).encode
     with (
         writing.replacing(path, writing.TRACE, force) as draft,
@@ -41,6 +42,26 @@ def write_perfetto(result: Outcome, path: Path, selection: Selection, force: boo
             separator = ","
         file.write("\n]}\n")
     return part.notes
+
+
+class _Slice(NamedTuple):
+    since_ns: int
+    until_ns: int
+    state: int
+    rows: list[int]
+
+
+def _slices(times_ns: list[list[int]], states: list[int], rows: list[int]) -> list[_Slice]:
+    """Perfetto's shortest slice is a nanosecond. An op gets at least that, and shares it with any within."""
+    slices: list[_Slice] = []
+    for (since, until), state, row in zip(times_ns, states, rows, strict=True):
+        taken = slices[-1].until_ns if slices else 0
+        if state == WORKING and since < taken and until <= taken:
+            slices[-1].rows.append(row)
+        elif state == WORKING or until > max(since, taken):
+            since = max(since, taken)
+            slices.append(_Slice(since, max(until, since + 1), state, [row]))
+    return slices
 
 
 class _Events:
@@ -67,15 +88,16 @@ class _Events:
         spans = self.lanes.spans(core, pipe)
         spans = spans.take(self.part.kept[spans.row] & (trace.core[spans.row] == core))
         times_ns = np.column_stack((self._ns(spans.since), self._ns(spans.until)))
-        self.slices_ns[spans.row[spans.state == WORKING]] = times_ns[spans.state == WORKING]
-        for (since, until), state, row in zip(
-            times_ns.tolist(), spans.state.tolist(), spans.row.tolist(), strict=True
-        ):
+        for since, until, state, rows in _slices(times_ns.tolist(), spans.state.tolist(), spans.row.tolist()):
             event = {"ph": "X", **track, "ts": since / 1e3, "dur": (until - since) / 1e3}
-            if state == WORKING:
-                yield event | {"cat": "op", "name": trace.op(row).label, "args": self._about(row)}
-            elif until > since:
+            if state != WORKING:
                 yield event | {"cat": "wait", "name": f"({STATE_NAMES[state]})"}
+                continue
+            for row in rows:
+                self.slices_ns[row] = since, until
+            name = " + ".join(trace.op(row).label for row in rows)
+            others = {"also ops": rows[1:]} if rows[1:] else {}
+            yield event | {"cat": "op", "name": name, "args": self._about(rows[0]) | others}
 
     def _about(self, row: int) -> dict[str, Any]:
         trace = self.trace

@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from simgemm.support.terminal import printable
+
 _NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?( ?(%|x|B|[KMGTP]iB|[num]?s|GB/s))?|-?")
 _GAP = "  "
 _LEAST_WRAPPED_COLUMNS = 24
@@ -21,7 +23,7 @@ def table(
 ) -> str:
     """Aligned columns, with columns of numbers to the right. Given a `width`, the last column wraps."""
     body = [[cell_text(cell) for cell in row] for row in rows]
-    lines = [list(header), *body] if header else body
+    lines = [list(map(printable, header)), *body] if header else body
     count = max(map(len, lines), default=0)
     for line in lines:
         line += [""] * (count - len(line))
@@ -53,7 +55,7 @@ def cell_text(value: Any) -> str:
         return number_text(value)
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value))
-    return "" if value is None else str(value)
+    return "" if value is None else printable(str(value))
 
 
 def number_text(value: float, digits: int = 4) -> str:
@@ -81,7 +83,7 @@ def bar(share: float, columns: int = 20) -> str:
 
 def wrap(text: str, width: int) -> list[str]:
     """Lines broken only at spaces, so that names and paths can be copied whole."""
-    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or [""]
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
 def terminal_columns() -> int:

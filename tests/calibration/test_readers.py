@@ -181,3 +181,57 @@ def test_the_mutlass_runner_takes_only_the_kernel_that_was_asked_for(cli, folder
     rows, arguments = measure(cli, folder, "mutlass_profiler", cases, report, ".gemm.csv")
     assert [row.text("time_us") for row in rows] == ["", "12.5"]
     assert {"--operation=Gemm", "--B=f32:column", "--cta_k=4"} <= arguments
+
+
+TASK_HEADER = (
+    "Name,Type,Duration(us),Block Dim,Input Shapes,Input Data Types,Output Shapes,Output Data Types,"
+    "aicore_time(us),aic_total_cycles,aic_mac_ratio\n"
+)
+
+
+def task(
+    folder, op="MatMulV2", inputs="32,64;64,48", output="32,48", blocks=2, core_us=9, cycles="", **flags
+):
+    line = f'a,{op},10,{blocks},"{inputs}",FLOAT16;FLOAT16,"{output}",FLOAT16,{core_us},{cycles},0.5\n'
+    return read(written(folder, TASK_HEADER + line), arch="ascend-910b1", **flags)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "output", "expected"),
+    [
+        ("MatMulCommon", "32,64;48,64", "32,48", "1 32 48 64 column"),
+        ("TransposeBatchMatMul", "8,32,64;8,64,48", "32,8,48", "8 32 48 64 row"),
+        ("TransposeBatchMatMul", "32,8,64;8,48,64", "32,8,48", "8 32 48 64 column"),
+        ("TransposeBatchMatMul", "32,8,64;8,64,48", "2,32,192", "8 32 48 64 row"),
+    ],
+)
+def test_the_other_matmuls_of_msprof_are_read(folder, op, inputs, output, expected):
+    (row,) = task(folder, op, inputs, output).rows
+    assert picked(row, "batch m n k layout_b") == expected
+
+
+@pytest.mark.parametrize(
+    ("blocks", "core_us", "is_kept"),
+    [(2, 9, True), (2, 3000, False), (2, 0, False), (25, 18, True), (48, 18, False)],
+)
+def test_counters_count_only_if_they_fit_the_task(folder, blocks, core_us, is_kept):
+    (row,) = task(folder, blocks=blocks, core_us=core_us).rows
+    assert (row.time_us, row.busy) == (10, {"cube": 0.5} if is_kept else {})
+
+
+def test_blocks_that_outlast_their_launch_give_no_shares(folder):
+    written(folder, "Op Name,Task Duration(us)\nmine,2\n", "OpBasicInfo.csv")
+    (row,) = read(written(folder, PIPES, "PipeUtilization.csv"), arch="ascend-910b1", m=8, n=8, k=8).rows
+    assert (row.time_us, row.busy) == (2, {})
+
+
+def test_a_task_is_modelled_at_the_clock_that_it_ran_at(folder):
+    cycles = 2 * 9 * 1200
+    assert float(task(folder, cycles=cycles).rows[0].values["set.clock_mhz"]) == 1200
+    assert task(folder, cycles=cycles, set={"clock_mhz": 900}).rows[0].values["set.clock_mhz"] == 900
+
+
+def test_the_tuner_s_kernel_for_the_950_is_read(folder):
+    path = written(folder, TUNER_HEADER + tuner_row(example="43_ascend950_basic_matmul"))
+    (row,) = validate(path, arch="ascend-950pr").rows
+    assert (row["kernel"], row["tile_m"], row["l0_k"], row["time_us"]) == ("catlass-pingpong", 64, 32, 12.5)

@@ -6,6 +6,7 @@ import pytest
 
 import simgemm
 from simgemm.views import perfetto
+from simgemm.views.lanes import DATA, WORKING
 
 
 def events(result, folder, **choice):
@@ -67,3 +68,31 @@ def test_a_trace_past_the_limit_says_that_it_is_a_part(busy, tmp_path, monkeypat
         found = events(busy, tmp_path)
     assert sum(each["cat"] == "op" for each in found["X"]) == 50
     assert "only part" in json.loads((tmp_path / "trace.json").read_text())["otherData"]["notes"]
+
+
+def test_ops_shorter_than_a_nanosecond_share_a_slice_worked_by_hand():
+    # Four ops of 0.6 ns from 10 ns on, a wait, and a last one that rounds to nothing.
+    times_ns = [[10, 11], [11, 11], [11, 12], [12, 12], [12, 20], [20, 20]]
+    assert perfetto._slices(times_ns, [WORKING] * 4 + [DATA, WORKING], [0, 1, 2, 3, 4, 4]) == [
+        (10, 11, WORKING, [0]),
+        (11, 12, WORKING, [1, 2]),
+        (12, 13, WORKING, [3]),
+        (13, 20, DATA, [4]),
+        (20, 21, WORKING, [4]),
+    ]
+
+
+def test_every_short_op_is_in_a_visible_slice_at_its_own_time(tmp_path):
+    result = simgemm.simulate("kupl-f64")
+    slices = events(result, tmp_path)["X"]
+    assert min(each["dur"] for each in slices) >= 0.001
+    for one, other in pairwise(slices):
+        assert one["tid"] != other["tid"] or span_ns(one)[1] <= span_ns(other)[0]
+    ends_ns = {
+        op: span_ns(each)[1]
+        for each in slices
+        if each["cat"] == "op"
+        for op in (each["args"]["op"], *each["args"].get("also ops", ()))
+    }
+    expected_ns = result.trace.busy_until * 1e3 / result.resolved.arch.clock_mhz
+    assert [ends_ns[op] for op in range(result.ops)] == pytest.approx(expected_ns, abs=1.5)

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from simgemm.calibration.readers.reader import Reader, Record
+from simgemm.calibration.readers.reader import FOREIGN_COUNTERS, Reader, Record, fits_task
 from simgemm.support.errors import SimgemmError
 from simgemm.support.tables import Row, read_table
 
@@ -31,7 +31,8 @@ class PipeUtilizationReader(Reader):
         record: Record = {"tiling_known": "tile_m" in self.given}
         # The file's own ratios divide by the core's time in some versions and by the task's in others.
         for pipe in _PIPES:
-            if (column := f"aic_{pipe}_time(us)") in self.table:
+            column = f"aic_{pipe}_time(us)"
+            if any(_number(block, column) is not None for block, _ in blocks):
                 record[f"busy.{pipe}"] = fmean(
                     (_number(block, column) or 0) / time_us for block, time_us in blocks
                 )
@@ -40,6 +41,9 @@ class PipeUtilizationReader(Reader):
         if basics != path and basics.is_file():
             tasks = read_table(basics, [_TASK_TIME, "Op Name"]).rows
             if len(tasks) == 1 and (time_us := _number(tasks[0], _TASK_TIME)):
+                if not fits_task(max(block_us for _, block_us in blocks), time_us):
+                    self.remarks[FOREIGN_COUNTERS] += 1
+                    record = {"tiling_known": record["tiling_known"]}
                 return record | {"time_us": time_us}
         if len(blocks) > self.arch.cores:
             self.remarks[

@@ -4,13 +4,20 @@ import re
 from itertools import product
 from math import prod
 
-from simgemm.calibration.readers.reader import LeftOutError, Reader, Record, type_name
+from simgemm.calibration.readers.reader import (
+    FOREIGN_COUNTERS,
+    LeftOutError,
+    Reader,
+    Record,
+    fits_task,
+    type_name,
+)
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
 from simgemm.support.tables import Row
 
-_MATMUL = re.compile(r"(Batch)?MatMul(V\d+)?", re.IGNORECASE)
+_MATMUL = re.compile(r"(?P<permuted>Transpose)?(Batch)?MatMul(V\d+)?(Common)?", re.IGNORECASE)
 _PIPES = {"cube": "mac", "mte1": "mte1", "mte2": "mte2", "fixpipe": "fixpipe"}
 _CLOCK_TOLERANCE = 0.015
 
@@ -44,14 +51,18 @@ class TaskReader(Reader):
         return self.table.rows
 
     def record(self, row: Row) -> Record:
-        if not _MATMUL.fullmatch(row.text("OP Type") or row.text("Type")):
+        if not (op := _MATMUL.fullmatch(row.text("OP Type") or row.text("Type"))):
             raise LeftOutError("of other ops than MatMul and BatchMatMul")
         inputs, outputs = _shapes(row, "Input Shapes"), _shapes(row, "Output Shapes")
         types = row.text("Input Data Types").split(";")
         if len(inputs) < 2 or len(types) < 2 or not outputs:
             raise LeftOutError("whose shapes were not recorded")
         formats = [*row.text("Input Formats").split(";"), "", ""]
-        a, b = _Matrix(inputs[0], formats[0]), _Matrix(inputs[1], formats[1])
+        b = _Matrix(inputs[1], formats[1])
+        if op["permuted"]:
+            inputs[0], outputs[0] = _batch_first(inputs[0], outputs[0], b.batch, row)
+            self.remarks["matrices whose rows interleave are timed as lying one after another"] += 1
+        a = _Matrix(inputs[0], formats[0])
         record = self._geometry(row, a, b, _Matrix(outputs[0], row.text("Output Formats")))
         output_type = row.text("Output Data Types").split(";")[0]
         for name, text in (("dtype", types[0]), ("dtype_b", types[1]), ("out_dtype", output_type)):
@@ -60,12 +71,16 @@ class TaskReader(Reader):
             record["dtype"] = record["dtype_b"] = "hf32"
         if any(inputs[2:3]):
             record["has_bias"] = self._keeps_bias()
-        for pipe, name in _PIPES.items():
-            record[f"busy.{pipe}"] = _first_number(row, f"aic_{name}_ratio", f"{name}_ratio")
-        self._check_clock(row)
+        time_us = _first_number(row, "Task Duration(us)", "Duration(us)")
+        if self._counters_fit(row, time_us):
+            for pipe, name in _PIPES.items():
+                record[f"busy.{pipe}"] = _first_number(row, f"aic_{name}_ratio", f"{name}_ratio")
+            record |= self._clock(row)
+        else:
+            self.remarks[FOREIGN_COUNTERS] += 1
         return record | {
             "id": row.text("Op Name") or row.text("Name"),
-            "time_us": _first_number(row, "Task Duration(us)", "Duration(us)"),
+            "time_us": time_us,
             "tiling_known": "tile_m" in self.given,
         }
 
@@ -79,10 +94,7 @@ class TaskReader(Reader):
                     {"k": k, "layout_a": a.layout(a_transposed), "layout_b": b.layout(b_transposed)}
                 )
         if not readings:
-            raise SimgemmError(
-                f"The shapes {row.text('Input Shapes')} and {row.text('Output Shapes')} ({row.where}) "
-                "are not those of a matrix product."
-            )
+            raise _no_product(row)
         for name in ("layout_a", "layout_b"):
             if name not in self.given and len({reading[name] for reading in readings}) > 1:
                 self.remarks[f"{name[-1].upper()} is square and is taken not to be transposed"] += 1
@@ -98,15 +110,44 @@ class TaskReader(Reader):
             return False
         return True
 
-    def _check_clock(self, row: Row) -> None:
-        """The file names no chip, but its counters give away a wrong --arch."""
+    def _counters_fit(self, row: Row, task_us: float | None) -> bool:
+        core_us = _first_number(row, "aicore_time(us)")
+        if core_us is None or not task_us:
+            return core_us != 0
+        # That column is a block's mean time, multiplied by the waves as if the last were full.
+        blocks = max(int(_first_number(row, "Block Dim", "Block Num") or 0), self.arch.cores)
+        return fits_task(core_us * blocks / round_up(blocks, self.arch.cores), task_us)
+
+    def _clock(self, row: Row) -> Record:
+        """The clock that the counters show, if it is not the arch's. That also gives away a wrong --arch."""
         cycles, time_us = _first_number(row, "aic_total_cycles"), _first_number(row, "aicore_time(us)")
         blocks = _first_number(row, "Block Dim", "Block Num")
-        if cycles and time_us and blocks and blocks <= self.arch.cores:
-            clock_mhz = cycles / time_us / blocks
-            if abs(clock_mhz / self.arch.clock_mhz - 1) > _CLOCK_TOLERANCE:
-                shown = f"the counters show {round(clock_mhz, -1):g} MHz, not {self.arch.clock_mhz:g}"
-                self.remarks[f"{shown}: check --arch, or give --set clock_mhz={round(clock_mhz, -1):g}"] += 1
+        if not (cycles and time_us and blocks and blocks <= self.arch.cores):
+            return {}
+        clock_mhz = round(cycles / time_us / blocks, -1)
+        if abs(clock_mhz / self.arch.clock_mhz - 1) <= _CLOCK_TOLERANCE:
+            return {}
+        shown = f"the counters show {clock_mhz:g} MHz, not {self.arch.clock_mhz:g}"
+        if "set.clock_mhz" in self.given:
+            self.remarks[f"{shown}: check --set"] += 1
+            return {}
+        self.remarks[f"{shown}, and the model runs at their clock: check --arch"] += 1
+        return {"set.clock_mhz": clock_mhz}
+
+
+def _batch_first(a: list[int], d: list[int], batch: int, row: Row) -> tuple[list[int], list[int]]:
+    """TransposeBatchMatMul takes A as (batch, m, k) or (m, batch, k), and regroups D's (m, batch, n)."""
+    if len(a) != 3 or batch not in a[:2] or prod(d) % (a[0] * a[1]):
+        raise _no_product(row)
+    m = a[0] * a[1] // batch
+    return [batch, m, a[2]], [batch, m, prod(d) // (batch * m)]
+
+
+def _no_product(row: Row) -> SimgemmError:
+    return SimgemmError(
+        f"The shapes {row.text('Input Shapes')} and {row.text('Output Shapes')} ({row.where}) "
+        "are not those of a matrix product."
+    )
 
 
 def _shapes(row: Row, column: str) -> list[list[int]]:

@@ -9,7 +9,11 @@ from simgemm.support.tables import Row
 _TILING = re.compile(r"_(\d+)x(\d+)x(\d+)_(\d+)x(\d+)x(\d+)_swizzle(\d+)x(\d+)$")
 _TILING_NAMES = ("tile_m", "tile_n", "tile_k", "l0_m", "l0_n", "l0_k", "swizzle", "swizzle_direction")
 # CATLASS's examples that catlass-pingpong expresses.
-_POLICIES = {"00_basic_matmul": {}, "06_optimized_matmul": {"preload": True, "shuffle_k": True}}
+_POLICIES = {
+    "00_basic_matmul": {},
+    "06_optimized_matmul": {"preload": True, "shuffle_k": True},
+    "43_ascend950_basic_matmul": {},
+}
 
 
 class TunerReader(Reader):
@@ -21,7 +25,7 @@ class TunerReader(Reader):
         description = row.text("description")
         example = next((name for name in _POLICIES if f"_{name}_" in description), None)
         if example is None:
-            raise LeftOutError(f"of other kernels than {' and '.join(_POLICIES)}")
+            raise LeftOutError(f"of other kernels than {', '.join(_POLICIES)}")
         (a, layout_a), (b, layout_b), (c, layout_c) = (tensor(row, name) for name in "ABC")
         if "padding" in f"{layout_a}{layout_b}{description}".lower().replace("without_padding", ""):
             raise LeftOutError("with a padding pass, which is not modelled")

@@ -15,6 +15,9 @@ from simgemm.views.text import counted
 
 Record = dict[str, Any]
 
+FOREIGN_COUNTERS = "only the time is used, as the counters cover a time that cannot be the task's"
+_TIMER_SLACK = 1.1
+
 
 class LeftOutError(Exception):
     """A sound row that the model has nothing to say about. The message follows "left out 3 rows"."""
@@ -64,6 +67,11 @@ class Reader(ABC):
             notes = notes or ["it has no rows."]
             raise SimgemmError(" ".join([f"{table.path} is {self.title} with no GEMM to use:", *notes]))
         return table, notes
+
+
+def fits_task(core_us: float, task_us: float) -> bool:
+    """Whether counters that cover this much of a core's time can be those of the task."""
+    return 0 < core_us <= _TIMER_SLACK * task_us
 
 
 def type_name(text: str) -> str:

@@ -38,6 +38,6 @@ def predict(
     tally = predict_table(cases, output, jobs, force)
     failed = f"; {tally.failed:,} could not run" if tally.failed else ""
     print(f"Predicted {counted(len(cases.table.rows) - tally.failed, 'row')}{failed}. See {output}.")
-    for subject, trust in tally.trust.items():
+    for subject, trust in sorted(tally.trust):
         print(f"  {subject}: {trust}")
     exit_if_rows_failed(tally.first_problems, tally.failed)

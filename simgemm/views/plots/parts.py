@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from simgemm.analysis.outcome import Outcome
 from simgemm.numerics.formats import Array
 from simgemm.views import style
-from simgemm.views.captions import FOLDED_NOTE, case_title, speed_text
+from simgemm.views.captions import FOLDED_NOTE, case_title, race_text, speed_text
 from simgemm.views.lanes import DATA, EARLIER_OPS, ISSUING, SLOT, STARTING, TURN, WORKING
 from simgemm.views.text import wrap
 
@@ -46,14 +46,17 @@ STATE_LOOKS: dict[int, Look] = {
 
 
 def heading(figure: Figure, result: Outcome, *notes: str) -> None:
-    title(figure, f"{case_title(result)}  |  {speed_text(result)}", *notes, folded=result.folded)
+    first = f"{case_title(result)}  |  {speed_text(result)}"
+    title(figure, first, race_text(result), *notes, folded=result.folded, alarming=bool(result.races))
 
 
-def title(figure: Figure, *lines: str, folded: bool = False) -> None:
+def title(figure: Figure, *lines: str, folded: bool = False, alarming: bool = False) -> None:
     columns = int(figure.get_figwidth() * 12.5)
     texts = [*filter(None, lines), *([FOLDED_NOTE] if folded else [])]
     wrapped = "\n".join(line for text in texts for line in wrap(text, columns))
-    figure.suptitle(wrapped, x=0.008, ha="left", fontsize=10, linespacing=1.4)
+    text = figure.suptitle(wrapped, x=0.008, ha="left", fontsize=10, linespacing=1.4)
+    if alarming:
+        text.set_color(style.RED)
 
 
 def time_axis(axes: Axes, since_us: float, until_us: float, labelled: bool = True) -> None:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from simgemm.analysis.outcome import Outcome
 from simgemm.support.errors import SimgemmError
 from simgemm.views import style
-from simgemm.views.captions import case_title, core_title, op_subject, speed_text
+from simgemm.views.captions import case_title, core_title, op_subject, race_text, speed_text
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans, phase_ends
 from simgemm.views.plots import parts
 from simgemm.views.plots.panels import lane_panels
@@ -66,7 +66,10 @@ def draw_several(results: Sequence[Outcome], labels: Sequence[str] | None, selec
             painter.busy_labels(axes)
             axes.axvline(result.time_us, color=style.INK, linewidth=0.8, linestyle="--")
             note = " (heights are shares of the time)" if crowded else ""
-            axes.set_title(f"{label}: {speed_text(result)}{note}", fontsize=9, wrap=True)
+            lines = filter(None, [f"{label}: {speed_text(result)}{note}", race_text(result)])
+            text = axes.set_title("\n".join(lines), fontsize=9, wrap=True)
+            if result.races:
+                text.set_color(style.RED)
         titles = {case_title(result) for result in results}
         folded = any(result.folded for result in results)
         parts.title(figure, titles.pop() if len(titles) == 1 else "Timelines on one axis", folded=folded)
