@@ -124,9 +124,9 @@ class Comparison(Report):
 
     def _failures(self) -> Iterator[str]:
         for label, result in zip(self.labels, self.results, strict=True):
-            yield from (f"RACE, {label}: {race}" for race in result.races[:_MOST_RACES])
+            yield from (f"{label}: {race}" for race in result.races[:_MOST_RACES])
             if len(result.races) > _MOST_RACES:
-                yield f"RACE, {label}: and {len(result.races) - _MOST_RACES} more."
+                yield f"{label}: And {len(result.races) - _MOST_RACES} more races."
             if result.verification and not result.verification.passed:
                 yield f"Verify, {label}: {result.verification}"
 

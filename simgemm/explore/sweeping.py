@@ -16,6 +16,7 @@ from simgemm.explore.grid import FIGURES, Grid
 from simgemm.explore.report import Report, input_files
 from simgemm.explore.sweep_file import BOOKKEEPING, Rows, SweepFile, open_rows
 from simgemm.explore.sweep_plot import draw
+from simgemm.operators.gemm import Problem
 from simgemm.run.simulation import python_layers
 from simgemm.support import files, writing
 from simgemm.support.errors import SimgemmError
@@ -78,8 +79,10 @@ class Sweep(Report):
         """The table, a page at a time, then a line on all of the points."""
         header = [*self.axes, "time us", "TFLOP/s", "of peak", "bound by, or why it cannot run"]
         points = islice(self, None if whole else _SHORT_ROWS)
+        followers = self._followers()
+        header[len(self.axes) : len(self.axes)] = followers
         while page := list(islice(points, _PAGE_ROWS)):
-            yield table(map(_table_row, page), header)
+            yield table((_table_row(point, followers) for point in page), header)
         if not whole and len(self) > _SHORT_ROWS:
             yield f"... and {counted(len(self) - _SHORT_ROWS, 'more point')}"
         failed, best = 0, None
@@ -93,7 +96,19 @@ class Sweep(Report):
         if best:
             where = " ".join(f"{name}={cell_text(value)}" for name, value in best["point"].items())
             text += f" Most TFLOP/s: {where}, in {number_text(best['time_us'])} us."
+        if followers:
+            text += f" The kernel also changed {', '.join(followers)}; give them to hold them."
         yield f"\n{text}"
+
+    def _followers(self) -> list[str]:
+        """The values that moved with the axes, where all points are one product on one kind of chip."""
+        if (set(self.axes) - {"split_k"}) & {"arch", "kernel", *Problem.model_fields}:
+            return []
+        named = {"set", *(part for axis in self.axes for part in TRIPLES.get(axis, (axis,)))}
+        cases = (point["case"] for point in self if point["time_us"] is not None)
+        first = next(cases, {})
+        moved = {name for case in cases for name in first if case.get(name) != first[name]}
+        return [name for name in first if name in moved - named]
 
 
 def sweep(
@@ -174,10 +189,11 @@ def _fill(file: SweepFile, grid: Grid, jobs: int, scheduler: str | None) -> None
                 advance(1)
 
 
-def _table_row(point: dict[str, Any]) -> list[Any]:
+def _table_row(point: dict[str, Any], followers: list[str]) -> list[Any]:
     share = None if point["peak_share"] is None else f"{point['peak_share']:.1%}"
     figures = [point["time_us"], point["tflops"], share, point["problem"] or point["limiter"]]
     return [
         *(str(value).lower() if isinstance(value, bool) else str(value) for value in point["point"].values()),
+        *(point["case"].get(name) if point["time_us"] is not None else None for name in followers),
         *figures,
     ]

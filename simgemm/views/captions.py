@@ -29,7 +29,7 @@ def speed_text(result: Outcome) -> str:
 
 def race_text(result: Outcome) -> str:
     """Empty if the run has no race."""
-    return f"RACE, so the values may be wrong: {result.races[0]}" if result.races else ""
+    return f"The values may be wrong. {result.races[0]}" if result.races else ""
 
 
 def core_title(trace: Trace, core: int) -> str:

@@ -46,3 +46,10 @@ def test_a_chip_s_speeds_leave_the_default_tiling_alone():
 def test_the_default_launch_still_follows_the_cores():
     values = {"arch": "ascend-910b1", "m": 2048, "n": 2048, "k": 256}
     assert simgemm.estimate(**values, set={"cores": 32, "clock_mhz": 900}).case["blocks"] == 32
+
+
+def test_a_sweep_shows_the_defaults_that_follow_its_axes():
+    values = {"arch": "ascend-910b1", "kernel": "catlass-pingpong", "m": 256, "n": 256, "k": 256, "jobs": 1}
+    header, _, second, *_ = str(simgemm.sweep(**values, tile_m=[128, 64])).splitlines()
+    assert (header.split()[:2], second.split()[:2]) == (["tile_m", "l0_m"], ["64", "64"])
+    assert "also changed" not in str(simgemm.sweep(**values, swizzle=[1, 2]))

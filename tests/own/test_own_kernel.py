@@ -68,11 +68,11 @@ def test_compare_and_the_plots_name_a_race(cli):
     sound, racy = both.results
     race = str(racy.races[0])
     outcome = cli("compare", *(f"--{name}={value}" for name, value in CASE.items()), "--vs", "kernel=racy.py")
-    assert outcome.status == 1 and f"RACE, kernel=racy.py: {race}" in outcome.out
+    assert outcome.status == 1 and f"kernel=racy.py: {race}" in outcome.out
     assert [row["races"] for row in both.rows()] == [0, len(racy.races)]
     assert [race in axes.get_title("left") + axes.get_title() for axes in both.plot().axes] == [False, True]
     assert race in " ".join(simgemm.plot(racy, "causes").get_suptitle().split())
-    assert "RACE" not in simgemm.plot(sound, "causes").get_suptitle()
+    assert "Race" not in simgemm.plot(sound, "causes").get_suptitle()
 
 
 def test_a_named_class_from_python_is_searched_for_races_too():
