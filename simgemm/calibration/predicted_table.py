@@ -10,7 +10,7 @@ from simgemm.calibration.case_tables import CaseTable
 from simgemm.calibration.modelled_rows import fault_text
 from simgemm.cases.case import Layer, resolve
 from simgemm.explore.report_files import ReportFile
-from simgemm.run.simulation import time_case
+from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.progress import progress
 from simgemm.support.tables import Row, column_key, write_table
@@ -80,6 +80,8 @@ def _estimate(layers: tuple[Layer, ...] | str) -> tuple[float, str, str] | str:
     try:
         case = resolve(*layers)
         subject = f"{case.values['kernel']} on {case.values['arch']}{', changed' * bool(case.arch.changes)}"
-        return time_case(case).time_us, subject, trust_in(case).time
+        time_us = time_case(case).time_us
+        refuse_races(case)
+        return time_us, subject, trust_in(case).time
     except Exception as error:
         return fault_text(error)

@@ -10,7 +10,7 @@ from simgemm.arch import with_changes
 from simgemm.cases.case import Case
 from simgemm.explore.report import gain_percent, percent_text
 from simgemm.run.result import Result
-from simgemm.run.simulation import time_case
+from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
 from simgemm.views.text import cell_text, table, terminal_columns
@@ -121,6 +121,7 @@ def _try(what: str, changes: Changes, base: Result) -> Suggestion:
     try:
         case = _changed(base.resolved, changes)
         result = time_case(case)
+        refuse_races(case)
     except SimgemmError as error:
         return Suggestion(what, changes, None, None, f"Cannot run: {error}")
     gain, after = gain_percent(base.time_us, result.time_us), break_down(result.trace)

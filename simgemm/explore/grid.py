@@ -23,10 +23,9 @@ from simgemm.explore.report import flat_case
 from simgemm.kernels import kernel_from_file
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.operators.gemm import Problem
-from simgemm.run.simulation import time_case
+from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze
-from simgemm.values.executor import find_races
 
 FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
 _PROBES = 32
@@ -86,9 +85,7 @@ class Grid:
         shown = {name: _shown(value) for name, value in (self._values_at(point)).items()}
         try:
             case = self._request(point).complete()
-            # Only a kernel that a user wrote is watched. A missing wait saves time, so a race would win.
-            if case.program.watch and (races := find_races(case.program)):
-                raise SimgemmError(str(races[0]))
+            refuse_races(case)
             result = time_case(case)
         except SimgemmError as error:
             return shown | {"problem": " ".join(str(error).split())}

@@ -106,7 +106,7 @@ class Sweep(Report):
             return []
         named = {"set", *(part for axis in self.axes for part in TRIPLES.get(axis, (axis,)))}
         cases = (point["case"] for point in self if point["time_us"] is not None)
-        first = next(cases, {})
+        first: dict[str, Any] = next(cases, {})
         moved = {name for case in cases for name in first if case.get(name) != first[name]}
         return [name for name in first if name in moved - named]
 

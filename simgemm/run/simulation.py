@@ -9,6 +9,7 @@ from simgemm.engine import run_program
 from simgemm.engine.limits import limit_passed
 from simgemm.program.program import OPERAND_NAMES
 from simgemm.run.result import Result
+from simgemm.support.errors import SimgemmError
 from simgemm.values.executor import check_computable, compute, find_races
 from simgemm.values.operands import (
     check_sizes,
@@ -47,6 +48,12 @@ def python_layers(scenario: str | Path | None, values: Mapping[str, Any]) -> lis
 def time_case(case: Case, fast: bool = True) -> Result:
     """The timing alone."""
     return Result(case, run_program(case.program, fast or bool(limit_passed(case.program))))
+
+
+def refuse_races(case: Case) -> None:
+    """For where only a time is shown: that of a user's kernel which lacks a wait is too good."""
+    if case.program.watch and (races := find_races(case.program)):
+        raise SimgemmError(str(races[0]))
 
 
 def run_layers(

@@ -10,6 +10,7 @@ from manual import ROOT, saved_file
 
 import simgemm
 from simgemm.cases.case import resolve
+from simgemm.explore.advice import advise
 from simgemm.kernels import guarded, kernel_from_file
 from simgemm.program import Agent, Phase
 from simgemm.program.ops import VECTOR_READS
@@ -73,6 +74,15 @@ def test_compare_and_the_plots_name_a_race(cli):
     assert [race in axes.get_title("left") + axes.get_title() for axes in both.plot().axes] == [False, True]
     assert race in " ".join(simgemm.plot(racy, "causes").get_suptitle().split())
     assert "Race" not in simgemm.plot(sound, "causes").get_suptitle()
+
+
+def test_predict_and_advice_give_no_time_for_a_race(cli):
+    Path("mine.py").write_text(SOUND.replace("wait=a.free, ", ""))
+    Path("cases.csv").write_text("arch,m,n,k\ntoy,64,64,512\n")
+    outcome = cli("predict", "cases.csv", "--kernel", "mine.py")
+    assert outcome.status == 1 and "Race on slot 0 of 'A'" in outcome.err
+    notes = [each.note for each in advise(simgemm.estimate(**CASE | {"k": 512}))]
+    assert notes and all(note.startswith("Cannot run: Race") for note in notes)
 
 
 def test_a_named_class_from_python_is_searched_for_races_too():
