@@ -45,11 +45,9 @@ class Cluster:
 
     def result(self, future: Any) -> Any:
         """A worker that joined meanwhile is checked before anything from it is believed."""
-        from distributed import wait
-
         while True:
             with suppress(TimeoutError):
-                wait(future, _RECHECK_SECONDS)
+                future.exception(_RECHECK_SECONDS)
             self.threads()
             if future.done():
                 return future.result()
