@@ -143,7 +143,10 @@ def read_table(
     path: Path, known: Iterable[str], max_rows: int = MAX_TABLE_ROWS, max_bytes: int = MAX_TABLE_BYTES
 ) -> Table:
     """The table in a file. Its header is the line above the rows that has most of the `known` names."""
-    text = files.read_text(path, max_bytes)
+    return parse_table(path, files.read_text(path, max_bytes), known, max_rows)
+
+
+def parse_table(path: Path, text: str, known: Iterable[str], max_rows: int) -> Table:
     if text.count("\n") > max_rows + MAX_TITLE_LINES:
         raise SimgemmError(f"{path} has more than the limit of {max_rows:,} rows. Split it.")
     if long := re.search(rf"^.{{{MAX_LINE_CHARACTERS + 1}}}", text, re.MULTILINE):

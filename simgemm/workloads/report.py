@@ -49,6 +49,8 @@ class Workload(Report):
     gemms: list[TimedGemm]
     left_out: str
     warnings: list[str]
+    matrix_parameters: int | None = None
+    """Of a config's whole model."""
 
     @cached_property
     def totals(self) -> list[Total]:
@@ -67,7 +69,7 @@ class Workload(Report):
             "totals": list(map(asdict, self.totals)),
             "left_out": self.left_out,
             "warnings": self.warnings,
-        }
+        } | ({} if self.matrix_parameters is None else {"matrix_parameters": self.matrix_parameters})
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for gemm in self.gemms:
@@ -86,7 +88,10 @@ class Workload(Report):
                 _one_chip(*by_chip.values()) if len(by_chip) == 1 else _side_by_side(by_chip),
             ]
         notes = [
-            f"{gemm.name} cannot run on {gemm.chip}: {gemm.problem}" for gemm in self.gemms if gemm.problem
+            note
+            for by_chip in self._groups.values()
+            for gemms in by_chip.values()
+            for note in _problems(gemms)
         ]
         notes += [
             f"* {gemm.name} is padded to {' x '.join(str(gemm.case[axis]) for axis in 'mnk')} on {gemm.chip}."
@@ -114,6 +119,13 @@ def _total(gemms: list[TimedGemm]) -> Total:
     return Total(gemms[0].chip, gemms[0].tokens, time_us, flops / time_us / 1e6)
 
 
+def _problems(gemms: list[TimedGemm]) -> list[str]:
+    first = gemms[0]
+    if len(gemms) > 1 and first.problem and all(gemm.problem == first.problem for gemm in gemms):
+        return [f"Nothing runs on {first.chip}: {first.problem}"]
+    return [f"{gemm.name} cannot run on {gemm.chip}: {gemm.problem}" for gemm in gemms if gemm.problem]
+
+
 def _chip_text(gemms: list[TimedGemm]) -> str:
     cases = [gemm.case for gemm in gemms if gemm.case]
     kernels, archs, types = (
@@ -128,6 +140,7 @@ def _sizes(gemm: TimedGemm) -> list[Any]:
 
 def _one_chip(gemms: list[TimedGemm]) -> str:
     total = _total(gemms)
+    mixes_types = len({gemm.case["dtype"] for gemm in gemms if gemm.case}) > 1
     rows = []
     for gemm in gemms:
         row = _sizes(gemm)
@@ -142,12 +155,13 @@ def _one_chip(gemms: list[TimedGemm]) -> str:
                 number_text(gemm.flops / gemm.time_us / 1e6, 3),
                 tile,
                 gemm.limiter,
+                *[gemm.case["dtype"]] * mixes_types,
             ]
         rows.append(row)
     rows.append(
         ["total", *[None] * 6, total.time_us or "-", None, total.tflops and number_text(total.tflops, 3)]
     )
-    figures = ["each us", "all us", "share", "TFLOP/s", "tile", "bound by"]
+    figures = ["each us", "all us", "share", "TFLOP/s", "tile", "bound by", *["type"] * mixes_types]
     return table(rows, ["", "m", "n", "k", "batch", "count", *figures])
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from simgemm.analysis.causes import break_down
 from simgemm.cases.case import Case, Layer, read_request, resolve
+from simgemm.cases.names import all_spellings
 from simgemm.explore.axes import values_of
 from simgemm.explore.tuning import best_case
 from simgemm.run.simulation import time_case
@@ -18,9 +19,11 @@ from simgemm.support.integers import round_up, whole_number
 from simgemm.support.progress import progress
 from simgemm.support.spelling import squeeze
 from simgemm.support.workers import job_count, parallel_map
+from simgemm.workloads.forward_pass import Pass, forward_pass
+from simgemm.workloads.models.building import read_model
+from simgemm.workloads.models.quantization import UNQUANTIZED_ADVICE
 from simgemm.workloads.report import TimedGemm, Workload
 from simgemm.workloads.topologies import Gemm, Network, read_topology
-from simgemm.workloads.transformers import Config, Pass, transformer_network
 
 DEFAULT_TOKENS = 1024
 MAX_TOKEN_COUNTS = 5000
@@ -32,6 +35,8 @@ _PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n"
 class _Chip(NamedTuple):
     label: str
     layer: Layer
+    problem: str | None
+    """Why it cannot run the network at all."""
 
 
 def workload(
@@ -52,13 +57,16 @@ def workload(
     The other keywords are case values for all of them. `arch` and `kernel` may be lists.
     """
     options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
-    networks = read_networks(as_path(path), tokens, options)
+    layer = Layer(values, "a keyword", may_run_code=True)
+    networks = read_networks(as_path(path), tokens, options, layer)
     for text in next(iter(networks.values())).warnings:
         warnings.warn(text, stacklevel=2)
-    return time_networks(networks, Layer(values, "a keyword", may_run_code=True), tune, jobs)
+    return time_networks(networks, layer, tune, jobs)
 
 
-def read_networks(path: Path, tokens: Any, options: dict[str, Any]) -> dict[int | None, Network]:
+def read_networks(
+    path: Path, tokens: Any, options: dict[str, Any], layer: Layer
+) -> dict[int | None, Network]:
     """A config's network for each count of tokens, or a CSV's under None."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     if path.suffix.lower() != ".json":
@@ -70,8 +78,9 @@ def read_networks(path: Path, tokens: Any, options: dict[str, Any]) -> dict[int 
     given |= {
         name: whole_number(given[name], name) for name in ("context", "sequences", "tp") if name in given
     }
-    config = Config(path)
-    return {count: transformer_network(config, Pass(count, **given)) for count in counts}
+    gives_type = any(all_spellings().get(squeeze(name)) == "dtype" for name, _ in layer.items())
+    model = read_model(path, given.pop("mlp", None), unquantized=gives_type)
+    return {count: forward_pass(model, Pass(count, **given)) for count in counts}
 
 
 def time_networks(
@@ -79,7 +88,7 @@ def time_networks(
 ) -> Workload:
     first = next(iter(networks.values()))
     defaults = Layer(first.defaults, "from the config")
-    chips = _chips(layer, defaults)
+    chips = _chips(layer, defaults, first)
     jobs = job_count(jobs)
     runs = [
         (tokens, chip, gemm)
@@ -108,14 +117,14 @@ def time_networks(
         )
         for tokens, chip, gemm in runs
     ]
-    return Workload(gemms, first.left_out, first.warnings)
+    return Workload(gemms, first.left_out, first.warnings, first.matrix_parameters)
 
 
 def _key(chip: _Chip, gemm: Gemm) -> str:
     return repr((chip.label, replace(gemm, name="", count=1, where="")))
 
 
-def _chips(layer: Layer, defaults: Layer) -> list[_Chip]:
+def _chips(layer: Layer, defaults: Layer, network: Network) -> list[_Chip]:
     """One for each arch or kernel listed. Two lists go in pairs."""
     for name, _ in layer.items():
         if squeeze(name) in _SIZES:
@@ -131,25 +140,38 @@ def _chips(layer: Layer, defaults: Layer) -> list[_Chip]:
         chosen = {"arch": archs[at % len(archs)], "kernel": kernels[at % len(kernels)]}
         own = replace(layer, values=others | chosen)
         request = read_request(defaults, own, Layer(dict.fromkeys("mnk", 1), ""))
-        request.check_features()
-        if own.get("dtype") is not None or defaults.get("dtype") is not None:
-            try:
-                request.arch.matrix_pipe(request.problem.dtype)
-            except SimgemmError as error:
-                hint = "" if own.get("dtype") else " That is the config's type: choose another with --dtype."
-                raise SimgemmError(f"{error}{hint}") from None
         label = request.arch_name + (f" {request.family.name}" if len(kernels) > 1 else "")
-        chips.append(_Chip(label, own))
+        chips.append(_Chip(label, own, _lack(defaults, own, network)))
+    if all(chip.problem for chip in chips):
+        raise SimgemmError(" ".join(dict.fromkeys(str(chip.problem) for chip in chips)))
     return chips
+
+
+def _lack(defaults: Layer, own: Layer, network: Network) -> str | None:
+    """A type or a feature that the network needs, and the chip or its kernel lacks."""
+    for values in {repr(gemm.defaults): gemm.defaults for gemm in network.gemms}.values():
+        layers = [defaults, replace(defaults, values=values), own]
+        request = read_request(*layers, Layer(dict.fromkeys("mnk", 1), ""))
+        try:
+            if any(layer.get("dtype") is not None for layer in layers):
+                request.arch.matrix_pipe(request.problem.dtype)
+            request.check_features()
+        except SimgemmError as error:
+            if values:
+                return f"{error} The quantization_config needs that. {UNQUANTIZED_ADVICE}"
+            is_configs = not own.get("dtype") and "cannot multiply" in str(error)
+            return str(error) + " That is the config's type: choose another with --dtype." * is_configs
+    return None
 
 
 def _time(defaults: Layer, tune: bool, run: tuple[_Chip, Gemm]) -> dict[str, Any]:
     chip, gemm = run
-    if gemm.problem:
-        return {"problem": gemm.problem}
+    if gemm.problem or chip.problem:
+        return {"problem": gemm.problem or chip.problem}
+    suggested = [defaults, replace(defaults, values=gemm.defaults)]
     problem = None
     for sizes in _sizes_to_try(gemm):
-        layers = [defaults, chip.layer, Layer(gemm.values | sizes, gemm.where or f"of {gemm.name}")]
+        layers = [*suggested, chip.layer, Layer(gemm.values | sizes, gemm.where or f"of {gemm.name}")]
         try:
             result = time_case(_case(layers, tune))
         except SimgemmError as error:

@@ -6,18 +6,21 @@ from typing import Any
 
 from simgemm.cases.names import all_spellings, set_key
 from simgemm.operators.gemm import Problem
+from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.integers import ceil_div
 from simgemm.support.spelling import squeeze
-from simgemm.support.tables import Row, Table, column_key, read_table
+from simgemm.support.tables import MAX_TABLE_BYTES, Row, Table, column_key, parse_table
+from simgemm.workloads.scalesim import CONVOLUTION, as_plain_table
 
 MAX_GEMMS = 100_000
 
 _NAMES = ("name", "layer", "layer name")
-_CONVOLUTION = ("ifmap height", "ifmap width", "filter height", "filter width", "channels")
+_CONVOLUTION = CONVOLUTION[:5]
+_BATCHES = ("batch", "batch size")
 _FILTERS = ("num filter", "num filters")
 _STRIDES = ("strides", "stride", "stride height")
-_KNOWN = (*"mnk", *_NAMES, *_CONVOLUTION, *_FILTERS, *_STRIDES, "stride width", "batch", "count")
+_KNOWN = (*"mnk", *_NAMES, *_CONVOLUTION, *_FILTERS, *_STRIDES, "stride width", *_BATCHES, "count")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Gemm:
     where: str = ""
     problem: str | None = None
     """Why its row could not be read."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """Case values that its file suggests for it alone, and the user may override."""
 
 
 @dataclass
@@ -43,10 +48,14 @@ class Network:
     warnings: list[str] = field(default_factory=list)
     defaults: dict[str, Any] = field(default_factory=dict)
     """Case values that the file suggests and the user may override."""
+    matrix_parameters: int | None = None
 
 
 def read_topology(path: Path) -> Network:
-    table = read_table(path, _KNOWN, MAX_GEMMS)
+    text, by_position = files.read_text(path, MAX_TABLE_BYTES), list[str]()
+    if text.count("\n") <= MAX_GEMMS + 1:
+        text, by_position = as_plain_table(text, [*_KNOWN, *Problem.model_fields])
+    table = parse_table(path, text, _KNOWN, MAX_GEMMS)
     convolves = any(name in table for name in _CONVOLUTION)
     table.require(
         *((*_CONVOLUTION, _first_in(table, _FILTERS), _first_in(table, _STRIDES)) if convolves else "mnk")
@@ -58,6 +67,8 @@ def read_topology(path: Path) -> Network:
     if "arch" in table:
         raise SimgemmError(f"{path} has a column arch. A workload runs whole on each chip: use --arch.")
     warnings = [_ignored(table, name) for name in others if name not in own]
+    if by_position:
+        warnings.append(f"As in SCALE-Sim, {path} is read by position for: {', '.join(by_position)}.")
     left_out = "everything but the GEMMs, and the time between launches"
     left_out += (
         "; a convolution is its im2col GEMM, without the time to build that matrix" if convolves else ""
@@ -83,7 +94,7 @@ def _ignored(table: Table, column: str) -> str:
 def _gemm(row: Row, convolves: bool, own: list[str]) -> Gemm:
     name = row.text(_first_in(row.table, _NAMES)) or f"line {row.line}"
     try:
-        batch, count = _size(row, "batch", 1), _size(row, "count", 1)
+        batch, count = _size(row, _first_in(row.table, _BATCHES), 1), _size(row, "count", 1)
         if convolves:
             m, n, k, groups = _im2col(row, name)
             m, batch = m * batch, groups

@@ -47,7 +47,8 @@ LIMITS = {
     "Files that are read": [
         "support.files.MAX_TOML_BYTES",
         "kernels.MAX_KERNEL_BYTES",
-        "workloads.transformers.MAX_CONFIG_BYTES",
+        "workloads.models.config.MAX_CONFIG_BYTES",
+        "workloads.models.config.MAX_LAYERS",
         "explore.sweep_file.MAX_RESAVED_BYTES",
         "support.tables.MAX_TABLE_BYTES",
         "support.tables.MAX_TABLE_ROWS",

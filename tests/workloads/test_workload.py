@@ -38,8 +38,8 @@ def test_a_gated_model_with_grouped_heads(write):
         "q_proj": (8, 64, 64, 1, 3),
         "k_proj": (8, 32, 64, 1, 3),
         "v_proj": (8, 32, 64, 1, 3),
-        "attention_scores": (8, 8, 16, 4, 3),
-        "attention_values": (8, 16, 8, 4, 3),
+        "attention_scores": (16, 8, 16, 2, 3),
+        "attention_values": (16, 16, 8, 2, 3),
         "o_proj": (8, 64, 64, 1, 3),
         "gate_proj": (8, 160, 64, 1, 3),
         "up_proj": (8, 160, 64, 1, 3),
@@ -60,18 +60,78 @@ def test_a_fused_decoding_step_on_more_chips_than_key_heads(write):
     }
 
 
-def test_fused_heads_share_their_keys(write):
-    assert shapes(write(LLAMA), tokens=3, context=50, fuse=True)["attention_scores"] == (6, 50, 16, 2, 3)
+def test_grouped_heads_share_their_keys(write):
+    assert shapes(write(LLAMA), tokens=3, context=50)["attention_scores"] == (6, 50, 16, 2, 3)
 
 
 def test_a_plain_mlp_and_experts(write):
-    with pytest.warns(UserWarning, match="taken to be plain"):
-        plain = shapes(
-            write({"n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}), tokens=4
-        )
+    gpt2 = {"model_type": "gpt2", "n_embd": 32, "n_head": 2, "n_layer": 2, "n_inner": None, "vocab_size": 9}
+    plain = shapes(write(gpt2), tokens=4)
+    assert "gate_proj" in shapes(write(gpt2), tokens=4, mlp="gated")
     assert ("gate_proj" in plain, plain["up_proj"]) == (False, (4, 128, 32, 1, 2))
-    experts = shapes(write(LLAMA | {"num_local_experts": 8, "num_experts_per_tok": 2}), tokens=16)
+    experts = shapes(write(LLAMA | {"model_type": "mixtral"}), tokens=16)
     assert (experts["router"], experts["experts.up_proj"]) == ((16, 8, 64, 1, 3), (4, 160, 64, 8, 3))
+
+
+def test_a_window_limits_the_keys_of_its_layers(write):
+    gemma = LLAMA | {"model_type": "gemma2", "head_dim": 16, "sliding_window": 20}
+    gemms = shapes(write(gemma), tokens=1, context=50)
+    assert (gemms["window_scores"], gemms["attention_scores"]) == ((2, 20, 16, 2, 2), (2, 50, 16, 2, 1))
+    assert shapes(write(gemma), tokens=1, context=20)["attention_scores"] == (2, 20, 16, 2, 3)
+
+
+DEEPSEEK = LLAMA | {
+    "model_type": "deepseek_v3",
+    "q_lora_rank": 24,
+    "kv_lora_rank": 32,
+    "qk_nope_head_dim": 16,
+    "qk_rope_head_dim": 8,
+    "v_head_dim": 12,
+    "first_k_dense_replace": 1,
+    "n_routed_experts": 8,
+    "num_experts_per_tok": 2,
+    "n_shared_experts": 2,
+    "moe_intermediate_size": 20,
+}
+
+
+def test_latent_attention_and_shared_experts_on_two_chips(write):
+    assert shapes(write(DEEPSEEK), tokens=8, tp=2, fuse=True) == {
+        "qkv_a_proj": (8, 24 + 32 + 8, 64, 1, 3),
+        "q_b_proj": (8, 2 * 24, 24, 1, 3),
+        "kv_b_proj": (8, 2 * 28, 32, 1, 3),
+        "attention_scores": (8, 8, 24, 2, 3),
+        "attention_values": (8, 12, 8, 2, 3),
+        "o_proj": (8, 64, 2 * 12, 1, 3),
+        "gate_up_proj": (8, 160, 64, 1, 1),
+        "down_proj": (8, 64, 80, 1, 1),
+        "router": (8, 8, 64, 1, 2),
+        "experts.gate_up_proj": (2, 20, 64, 8, 2),
+        "experts.down_proj": (2, 64, 10, 8, 2),
+        "shared_expert.gate_up_proj": (8, 40, 64, 1, 2),
+        "shared_expert.down_proj": (8, 64, 20, 1, 2),
+        "lm_head": (8, 51, 64, 1, 1),
+    }
+
+
+def test_decoding_reads_the_latents_once_for_all_heads(write):
+    gemms = shapes(write(DEEPSEEK), tokens=1, context=100, sequences=5)
+    assert "kv_b_proj" not in gemms
+    assert [
+        gemms[name] for name in ("absorb_keys", "attention_scores", "attention_values", "absorb_values")
+    ] == [
+        (5, 32, 16, 4, 3),
+        (4, 100, 40, 5, 3),
+        (4, 32, 100, 5, 3),
+        (5, 12, 32, 4, 3),
+    ]
+
+
+def test_a_chip_that_lacks_the_type_stops_no_other(cli, write):
+    arguments = ["workload", write(LLAMA), "--arch=ascend-910b1,ascend-950pr", "--dtype=fp8", "--tokens=16"]
+    status, out, _ = cli(*arguments, "--json")
+    assert (status, [total["time_us"] is None for total in json.loads(out)["totals"]]) == (1, [True, False])
+    assert " ".join(cli(*arguments).out.split()).count("cannot multiply e4m3") == 1
 
 
 def test_convolutions_become_gemms(write):
@@ -147,7 +207,19 @@ def test_sizes_that_a_kernel_refuses_are_padded_and_marked(write):
         (LLAMA | {"hidden_size": "big"}, [], "hidden_size = 'big'"),
         (LLAMA | {"kv_lora_rank": 512}, [], "latent attention"),
         (LLAMA | {"torch_dtype": "mxfp4"}, [], "the config's type"),
-        ({"name": "a package"}, [], "lacks hidden_size"),
+        ({"name": "a package"}, [], "neither model_type nor architectures"),
+        (LLAMA | {"architectures": ["NovelForCausalLM"]}, [], "'NovelForCausalLM' model, whose structure"),
+        (LLAMA | {"model_type": "nemotron_h"}, [], "state-space"),
+        ({"model_type": "llava", "text_config": {"model_type": "novel"}}, [], "'novel' model"),
+        (LLAMA | {"moe_num_experts": 64, "moe_k": 6}, [], "experts (moe_num_experts)"),
+        (LLAMA | {"hybrid_override_pattern": "M-M*"}, [], "hybrid_override_pattern"),
+        (LLAMA | {"num_hidden_layers": 10**9}, [], "limit of 10,000 layers"),
+        (LLAMA | {"num_key_value_heads": 3}, [], "cannot share 3"),
+        ({"model_type": "qwen3", "layer_types": ["linear_attention"] * 32}, [], "'linear_attention'"),
+        ({"model_type": "qwen3", "layer_types": ["full_attention"]}, [], "shorter than the 32 layers"),
+        ({"model_type": "mixtral", "num_experts_per_tok": 9}, [], "9 of only 8 experts"),
+        ({"model_type": "deberta-v2", "relative_attention": True}, [], "relative_attention = True"),
+        ({"model_type": "chatglm"}, [], "lacks hidden_size"),
         ([1], [], "one JSON object"),
         ("m,n\n1,2\n", [], "no column k"),
         ("m,n,k\n", [], "0 rows"),

@@ -26,11 +26,9 @@ def workload(
     ] = None,
     sequences: Annotated[int | None, typer.Option(help="Sequences in one pass.")] = None,
     tp: Annotated[int | None, typer.Option(help="Chips that share each layer. One of them is timed.")] = None,
-    fuse: Annotated[
-        bool, typer.Option("--fuse", help="Join q, k and v; gate and up; grouped heads.")
-    ] = False,
+    fuse: Annotated[bool, typer.Option("--fuse", help="Join q, k and v; and gate and up.")] = False,
     mlp: Annotated[
-        str | None, typer.Option(metavar="KIND", help="gated or plain, if guessed wrongly.")
+        str | None, typer.Option(metavar="KIND", help="gated or plain, in place of the family's.")
     ] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Use each GEMM's best tiling.")] = False,
     jobs: Jobs = None,
@@ -50,10 +48,11 @@ def workload(
         raise SimgemmError(f"Expected one workload file, but got: {' '.join(paths) or 'none'}.")
     check_report(output, command.args, force)
     options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
-    networks = read_networks(Path(paths[0]), tokens, options)
+    layer = Layer(values, "on the command line", may_run_code=True)
+    networks = read_networks(Path(paths[0]), tokens, options, layer)
     for warning in next(iter(networks.values())).warnings:
         print(f"simgemm: warning: {warning}", file=sys.stderr)
-    report = time_networks(networks, Layer(values, "on the command line", may_run_code=True), tune, jobs)
+    report = time_networks(networks, layer, tune, jobs)
     show(report, as_json, output, force)
     if any(gemm.problem for gemm in report.gemms):
         raise typer.Exit(1)
