@@ -71,9 +71,8 @@ class Config:
                 values[setting] = self._checked(setting, key, given[key])
         if "tied" in family.defaults and "tie_word_embeddings" not in self.text:
             values["tied"] = bool(self.whole.get("tie_word_embeddings", values["tied"]))
-        settings = Settings(
-            **{name: tuple(each) if type(each) is list else each for name, each in values.items()}
-        )
+        values = {name: tuple(each) if type(each) is list else each for name, each in values.items()}
+        settings = Settings(**values)
         for setting in ("hidden", "layers", "heads", *family.needs):
             if not getattr(settings, setting):
                 self.lacks(setting)
