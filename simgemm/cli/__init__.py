@@ -42,7 +42,7 @@ def make_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        with printable_output(), _ending_tidily(), forgiving_streams():
+        with _ending_tidily(), forgiving_streams(), printable_output():
             make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:
         _refuse(str(error))
