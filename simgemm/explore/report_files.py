@@ -3,12 +3,14 @@
 import csv
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from simgemm.cases.names import all_spellings, set_key
 from simgemm.support.spelling import squeeze
 from simgemm.support.tables import MAX_LINE_CHARACTERS, cell_text
+from simgemm.values.differences import Differences
+from simgemm.values.verification import Verification
 
 # Each report, by a column that tells it from those after it, and its columns that are no case values.
 _OWN_COLUMNS = {
@@ -17,8 +19,8 @@ _OWN_COLUMNS = {
     r"|predicted_busy\..+|format_version",
     "padded": "name|count|tokens|chip|limiter|padded|problem",
     "rank": "rank|tflops|gain_percent|limiter",
-    "gain_percent": r"label|tflops|gain_percent|limiter|cause_.+_us|passed|outside|largest_\w+|\w*elements"
-    r"|\w+_error|differing_bits|races|problem",
+    "gain_percent": r"label|tflops|gain_percent|limiter|cause_.+_us|races|problem|"
+    + "|".join(each.name for figures in (Verification, Differences) for each in fields(figures)),
     "problem": "problem",
 }
 _NO_REPORT = "it is not a report as simgemm wrote it"

@@ -1,8 +1,9 @@
 """The times of a workload's GEMMs, and their totals."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from simgemm.explore.report import Report, flat_case
@@ -49,6 +50,7 @@ class Workload(Report):
     gemms: list[TimedGemm]
     left_out: str
     warnings: list[str]
+    inputs: Sequence[Path] = field(default=(), kw_only=True, compare=False)
     matrix_parameters: int | None = None
     """Of a config's whole model."""
 

@@ -61,7 +61,7 @@ def workload(
     networks = read_networks(as_path(path), tokens, options, layer)
     for text in next(iter(networks.values())).warnings:
         warnings.warn(text, stacklevel=2)
-    return time_networks(networks, layer, tune, jobs)
+    return replace(time_networks(networks, layer, tune, jobs), inputs=[as_path(path).resolve()])
 
 
 def read_networks(

@@ -24,14 +24,14 @@ TABLES = {
     f"{PROFILE} --output=out": "out.gemm.csv",
 }
 WRITERS = TABLES | {
-    "run case.toml -o out.npy": "out.npy",
+    "run case.toml --output out.npy": "out.npy",
     "run case.toml --html out.html": "out.html",
     "run case.toml --trace out.json": "out.json",
     "run case.toml --plot out.svg": "out.svg",
     "compare case.toml --vs stages=1,2 --plot out.pdf": "out.pdf",
     "sweep case.toml --stages 1:2 --plot out.png": "out.png",
     "validate times.csv --arch toy --plot out.svg": "out.svg",
-    f"{PROFILE} --junit-output=out": "out.junit.xml",
+    f"{PROFILE} --junit-output=out": "out.gemm.junit.xml",
     f"{FIT} -o out.toml": "out.toml",
 }
 # Says that it has started, and takes 1 us once it is let go.
@@ -106,7 +106,7 @@ def test_a_fit_replaces_only_an_untouched_fit_of_the_same_arch(cli, folder):
     assert_refused(cli, [*FIT.split(), "-o", "chip.toml"], folder / "chip.toml")
     arguments, path = [*FIT.split(), "-o", "fit.toml"], folder / "fit.toml"
     cli(*arguments)
-    assert_refused(cli, [*arguments, "--arch", "base.toml"], path, "another arch")
+    assert_refused(cli, [word.replace("toy", "base.toml") for word in arguments], path, "another arch")
     fit = path.read_text()
     for edit in ("# From the board in room 4.\n", "cores = 2\n"):
         path.write_text(edit + fit)
@@ -136,8 +136,9 @@ def test_calls_keep_the_same_rule(folder, write):
     assert path.read_bytes() != b"cores = 2"
 
 
+@pytest.mark.filterwarnings("ignore:The column")
 def test_a_report_does_not_replace_its_input_although_that_is_a_report(folder, monkeypatch):
-    simgemm.workload("cases.csv", arch="toy").to_csv("layers.csv")
+    (folder / "layers.csv").write_text("m,n,k,predicted_us,problem\n64,64,64,1.5,\n")
     simgemm.sweep("case.toml", stages=[1, 2], output="grid.csv")
     reports = {
         "layers.csv": simgemm.workload("layers.csv", arch="toy"),
