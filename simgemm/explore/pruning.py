@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from simgemm.cases.case import Layer, read_request
 from simgemm.cases.names import spellings
-from simgemm.explore.tuning import Space, rank
+from simgemm.explore.search import Space, rank
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import squeeze
@@ -25,7 +25,7 @@ def triton_pruner(
 ) -> Callable[..., list[Any]]:
     """A function for `triton.autotune(prune_configs_by={"early_config_prune": ...})`.
 
-    It keeps the `top` fastest configs, best first, or that share of them if `top` is below 1.
+    It keeps the `top` fastest configs, best first, or that share of them if `top` is a float up to 1.0.
     `names` maps a case value to the kernel's argument or config key that holds it, or to a function of the
     dict of all those. M, N, K, BLOCK_M, BLOCK_SIZE_M, GROUP_M and their like need no entry. `values` are
     fixed case values. Without a `dtype` in either, it is that of the first tensor or descriptor.
@@ -44,7 +44,8 @@ def triton_pruner(
     if isinstance(top, bool) or not isinstance(top, int | float) or not top > 0 or (top > 1 and top % 1):
         raise SimgemmError(f"top = {top!r} must be a whole number of configs, or a share between 0 and 1.")
     given = {known.get(squeeze(name)) for name in values}
-    automatic = {*"mnk", *family.Params.model_fields} - given - set(getters)
+    modelled = {*"mnk", *family.Params.model_fields}
+    automatic = modelled - given - set(getters)
 
     def case_values(arguments: Mapping[str, Any]) -> dict[str, Any]:
         # A name that the user has mapped, such as an N that means k, has no second meaning.
@@ -66,26 +67,65 @@ def triton_pruner(
     def prune(configs: Sequence[Config], named_args: Mapping[str, Any], **keywords: Any) -> list[Config]:
         if not configs:
             return []
-        cases = [case_values({**named_args, **keywords, **_settings(config)}) for config in configs]
+        launches = [_Arguments({**named_args, **keywords, **_settings(config)}) for config in configs]
+        cases = list(map(case_values, launches))
+        read = set().union(*(launch.read for launch in launches))
         problem = {name: value for name, value in cases[0].items() if name in Problem.model_fields}
         layers = [Layer(problem, "from the launch"), Layer(fixed, "a keyword", may_run_code=True)]
         changes = [
             {name: value for name, value in case.items() if problem.get(name) != value} for case in cases
         ]
-        for config, change in zip(configs, changes, strict=True):
-            if (ctas := getattr(config, "num_ctas", 1)) != 1:
-                change["num_ctas"] = ctas  # The kernel refuses it, so the config is kept.
-        count = ceil(top * len(configs)) if top < 1 else int(top)
+        unjudged = _unjudged(configs, lambda key: key in read or known.get(squeeze(key)) in modelled)
+        judged = [at for at in range(len(configs)) if at not in unjudged]
+        if not judged:
+            warnings.warn(f"simgemm keeps every config, as it cannot model {unjudged[0]}.", stacklevel=2)
+            return list(configs)
+        count = ceil(top * len(configs)) if isinstance(top, float) and top <= 1 else int(top)
         try:
-            ranking = rank(Space(layers), changes, count, jobs=1, distinct=False)
+            ranking = rank(Space(layers), [changes[at] for at in judged], count, jobs=1, distinct=False)
         except SimgemmError as error:
             warnings.warn(f"simgemm keeps every config, as it can model none. {error}", stacklevel=2)
             return list(configs)
         # A config that does not fit would fail on the device too. Any other may be the best.
-        unmodelled = [at for at, why in sorted(ranking.problems.items()) if "does not fit" not in str(why)]
-        return [configs[at] for at in ranking.best + unmodelled]
+        refused = [judged[at] for at, why in ranking.problems.items() if "does not fit" not in str(why)]
+        kept = [judged[at] for at in ranking.best] + sorted([*refused, *unjudged])
+        return [configs[at] for at in kept]
 
     return prune
+
+
+class _Arguments(dict[str, Any]):
+    """Notes the keys that `names` looks up."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        super().__init__(values)
+        self.read: set[str] = set()
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+
+def _unjudged(configs: Sequence[Any], is_modelled: Callable[[str], bool]) -> dict[int, str]:
+    """The configs that turn on what the model lacks, by their places, each with that setting.
+
+    An unknown key with one value in all configs belongs to the kernel, and changes no ranking.
+    """
+    options = [
+        {key: value for key, value in config.kwargs.items() if not is_modelled(key)}
+        | {key: getattr(config, key, None) for key in ("num_ctas", "maxnreg")}
+        for config in configs
+    ]
+    found: dict[int, str] = {}
+    for key in dict.fromkeys(key for each in options for key in each):
+        values = [each.get(key) for each in options]
+        is_factor = squeeze(key) in ("numctas", "splitk")
+        if is_factor or any(value != values[0] for value in values):
+            # A 1 is a factor that is off, unless it is the other state of a switch.
+            one_is_off = is_factor or not any(value is True or value == 0 for value in values)
+            on = [at for at, value in enumerate(values) if value and not (value == 1 and one_is_off)]
+            found |= {at: f"{key} = {values[at]}" for at in on}
+    return found
 
 
 def _settings(config: Any) -> dict[str, Any]:

@@ -1,27 +1,18 @@
-"""The best tilings of a case: a search of the kernel's space that skips what cannot win."""
+"""The best tilings of a case, and the code of the best one that the vendor's library can build."""
 
-from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from simgemm.analysis.causes import break_down
-from simgemm.cases.case import Case, Layer, Request, read_request
-from simgemm.explore.lower_bound import lower_bound_us
-from simgemm.explore.report import Report, flat_case, gain_percent, headline, percent_text
+from simgemm.cases.case import Case, Layer
+from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
+from simgemm.explore.search import NoTilingError, RaceError, Space, candidates_of, rank
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, time_case
-from simgemm.support.errors import SimgemmError
-from simgemm.support.integers import whole_number
 from simgemm.support.progress import progress
-from simgemm.support.workers import job_count, parallel_map
 from simgemm.views.text import cell_text, counted, number_text, table
-
-MAX_CANDIDATES = 20_000
-_TIE_DIGITS = 9
-_FIRST_FEW = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,9 @@ class Tiling:
     limiter: str
     bound: str
     source: str
-    """The tiling as the vendor's library wants it."""
+    """The tiling as the vendor's library wants it. Empty if there is an objection."""
+    objection: str | None
+    """Why that library cannot build it as it was timed."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +42,10 @@ class Tuning(Report, Sequence[Tiling]):
     trust: str
     searched: list[str] = field(default_factory=list)
     """The names whose values were searched."""
+    buildable: Tiling | None = None
+    """The best tiling that the vendor's library can build, if it can build any."""
+    races: list[str] = field(default_factory=list)
+    """A race of each tiling that was left out for having one."""
 
     def __getitem__(self, index: Any) -> Any:
         return self.tilings[index]
@@ -57,16 +54,19 @@ class Tuning(Report, Sequence[Tiling]):
         return len(self.tilings)
 
     def to_data(self) -> list[dict[str, Any]]:
-        return [asdict(tiling) | {"trust": self.trust} for tiling in self.tilings]
+        shared = {"trust": self.trust, "buildable": self.buildable and asdict(self.buildable)}
+        return [asdict(tiling) | shared for tiling in self.tilings]
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        for rank, tiling in enumerate(self.tilings, 1):
+        for place, tiling in enumerate(self.tilings, 1):
             figures = {name: getattr(tiling, name) for name in ("tflops", "gain_percent", "limiter")}
-            yield {"rank": rank} | flat_case(tiling.case) | {"predicted_us": tiling.time_us} | figures
+            yield {"rank": place} | flat_case(tiling.case) | {"predicted_us": tiling.time_us} | figures
 
     def __str__(self) -> str:
         best = self.tilings[0]
         ranked = [(str(rank), tiling) for rank, tiling in enumerate(self.tilings, 1)]
+        if self.buildable and best.objection:
+            ranked.append(("buildable", self.buildable))
         rows = [
             [
                 rank,
@@ -82,14 +82,26 @@ class Tuning(Report, Sequence[Tiling]):
             [
                 headline(best.case),
                 f"{counted(self.candidates, 'tiling')}: {self.legal:,} legal, {self.simulated:,} simulated",
+                *(f"RACES in {len(self.races):,}, which are left out. {race}" for race in self.races[:1]),
                 "",
                 table(rows, ["", *self.searched, "time us", "TFLOP/s", "gain", "bound by"]),
                 "",
                 f"The best takes {number_text(best.time_us)} us. {best.bound}",
                 f"Trust: {self.trust}",
                 "",
-                best.source,
+                self._code(),
             ]
+        )
+
+    def _code(self) -> str:
+        best, built = self.tilings[0], self.buildable
+        if not best.objection:
+            return best.source
+        if not built:
+            return f"{best.objection} No tiling that was tried can be built, so there is no code."
+        return (
+            f"{best.objection}\nThe best that it can build takes {number_text(built.time_us)} us, against "
+            f"{number_text(best.time_us)} us:\n\n{built.source}"
         )
 
 
@@ -120,6 +132,16 @@ def tune_layers(
     results = [time_case(space.case(candidates[at])) for at in ranking.best]
     tilings = [_tiling(result, default) for result in results]
     names = dict.fromkeys(name for candidate in candidates for name in candidate)
+    buildable: Tiling | None = tilings[0]
+    if tilings[0].objection:
+        with progress("tune for the library", 1) as advance:
+            built = _best_buildable(
+                layers, [candidates[at] for at in ranking.best], exhaustive, jobs, advance
+            )
+        buildable = _tiling(time_case(built), default) if built else None
+        names |= dict.fromkeys(differing([tilings[0].case, (buildable or tilings[0]).case]))
+        if buildable and buildable.time_us <= tilings[0].time_us:
+            tilings = [buildable, *tilings][:top]
     return Tuning(
         tilings,
         _tiling(default, default) if default else None,
@@ -128,7 +150,24 @@ def tune_layers(
         ranking.simulated,
         results[0].trust.time,
         [name for name in names if name in tilings[0].case],
+        buildable,
+        [str(problem) for problem in ranking.problems.values() if isinstance(problem, RaceError)],
     )
+
+
+def _best_buildable(
+    layers: list[Layer],
+    listed: list[dict[str, Any]],
+    exhaustive: bool,
+    jobs: int | None,
+    advance: Callable[[float], None],
+) -> Case | None:
+    space = Space(layers, only_buildable=True)
+    candidates = listed + candidates_of(space.request, of_library=True)
+    try:
+        return space.case(candidates[rank(space, candidates, 1, exhaustive, jobs, advance).best[0]])
+    except NoTilingError:
+        return None
 
 
 def best_case(layers: list[Layer]) -> Case:
@@ -138,112 +177,9 @@ def best_case(layers: list[Layer]) -> Case:
     return space.case(candidates[rank(space, candidates, 1, jobs=1).best[0]])
 
 
-class Space:
-    """The cases that differ from one request in a few values. It can be sent to a worker."""
-
-    def __init__(self, layers: list[Layer]) -> None:
-        self._layers = layers
-        self.request = read_request(*layers)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self._layers,)
-
-    def case(self, values: dict[str, Any]) -> Case:
-        return self.request.changed(values).complete()
-
-    def screen(self, values: dict[str, Any]) -> tuple[float, str] | SimgemmError:
-        """The lower bound and a key that equal cases share, or why the case cannot run."""
-        try:
-            case = self.case(values)
-            return lower_bound_us(case.program), repr(case.values)
-        except SimgemmError as error:
-            return SimgemmError(str(error))
-
-    def time_us(self, values: dict[str, Any]) -> float | SimgemmError:
-        try:
-            return time_case(self.case(values)).time_us
-        except SimgemmError as error:
-            return SimgemmError(str(error))
-
-
-class Ranking(NamedTuple):
-    best: list[int]
-    """Places among the candidates, fastest first. Of two that tie, the earlier wins."""
-    problems: dict[int, SimgemmError]
-    simulated: int
-
-
-def rank(
-    space: Space,
-    candidates: list[dict[str, Any]],
-    top: int,
-    exhaustive: bool = False,
-    jobs: int | None = None,
-    advance: Callable[[float], None] = lambda _: None,
-    distinct: bool = True,
-) -> Ranking:
-    """Simulate in the order of the lower bounds, until the next bound is above the `top`-th best time.
-
-    With `distinct`, only the first of several candidates that give the same case is listed.
-    """
-    top = whole_number(top, "top")
-    jobs = job_count(jobs)
-    problems: dict[int, SimgemmError] = {}
-    alike: dict[str, list[int]] = {}
-    bounds: list[tuple[float, list[int]]] = []
-    for at, found in enumerate(parallel_map(space.screen, candidates, jobs)):
-        advance(0.2 / len(candidates))
-        if isinstance(found, SimgemmError):
-            problems[at] = found
-        elif found[1] in alike:
-            alike[found[1]] += [] if distinct else [at]
-        else:
-            bounds.append((found[0], alike.setdefault(found[1], [at])))
-    bounds.sort()
-
-    timed: list[tuple[float, int]] = []
-
-    def is_hopeful(bound: tuple[float, list[int]]) -> bool:
-        return exhaustive or len(timed) < top or bound[0] <= timed[top - 1][0]
-
-    def times() -> Iterator[float | SimgemmError]:
-        # The first few tell how many more have a chance, and so whether workers are worth starting.
-        for part in (bounds[:_FIRST_FEW], bounds[_FIRST_FEW:]):
-            hopeful = (candidates[same[0]] for _, same in takewhile(is_hopeful, part))
-            yield from parallel_map(space.time_us, hopeful, jobs, sum(map(is_hopeful, part)))
-
-    simulated = 0
-    for time_us, (_, same) in zip(times(), bounds, strict=False):
-        simulated += 1
-        advance(0.8 / len(bounds))
-        for at in same:
-            if isinstance(time_us, SimgemmError):
-                problems[at] = time_us
-            else:
-                insort(timed, (float(f"{time_us:.{_TIE_DIGITS}g}"), at))
-    if not timed:
-        raise SimgemmError(
-            f"No tiling can run, of {counted(len(candidates), 'candidate')}. The first: {problems[0]}"
-        )
-    return Ranking([at for _, at in timed[:top]], problems, simulated)
-
-
-def candidates_of(request: Request) -> list[dict[str, Any]]:
-    """The default tiling, then the kernel's search space without what the user has fixed."""
-    problem = request.problem
-    fixed = request.given | {name: getattr(problem, name) for name in problem.model_fields_set}
-    space = list(islice(request.family.search_space(problem, request.arch, fixed), MAX_CANDIDATES + 1))
-    if len(space) > MAX_CANDIDATES:
-        raise SimgemmError(
-            f"The kernel {request.family.name} offers more than the limit of {MAX_CANDIDATES:,} candidates. "
-            "Give some of its values, which are then held fixed."
-        )
-    free = ({name: value for name, value in each.items() if name not in fixed} for each in space)
-    return list({repr(each): each for each in [{}, *free]}.values())
-
-
 def _tiling(result: Result, default: Result | None) -> Tiling:
-    breakdown = break_down(result.trace)
+    breakdown, kernel = break_down(result.trace), result.resolved.kernel
+    objection = next(kernel.objections(), None)
     return Tiling(
         result.case,
         result.time_us,
@@ -251,5 +187,6 @@ def _tiling(result: Result, default: Result | None) -> Tiling:
         gain_percent(default.time_us, result.time_us) if default else None,
         breakdown.limiter,
         breakdown.bound,
-        result.resolved.kernel.source(),
+        "" if objection else kernel.source(),
+        objection and f"{kernel.library()} cannot build this tiling: {objection}.",
     )

@@ -11,7 +11,7 @@ from simgemm.arch import load_arch
 from simgemm.cases.case import Layer
 from simgemm.explore.advice import advise
 from simgemm.explore.lower_bound import lower_bound_us
-from simgemm.explore.tuning import Space, candidates_of
+from simgemm.explore.search import Space, candidates_of
 from simgemm.run.simulation import time_case
 from simgemm.support import files
 

@@ -66,7 +66,8 @@ def test_the_source_has_the_manuals_strides():
     assert "make_stride(Int<2>{}, make_stride(Int<1>{}, Int<32>{}))" in source
     assert "make_stride(make_stride(Int<1>{}, Int<128>{}), Int<2>{})" in source
     assert "Ops<MMA_16x64x2_BF16BF16F32>{}, make_shape(Int<1>{}, Int<1>{}, Int<32>{})" in source
-    assert "KUPL lacks" not in source and "KUPL lacks" in case(dtype="f32").kernel.source()
+    assert not any(case(dtype="bf16").kernel.objections())
+    assert "no 32 x 32 atom for f32" in next(case(dtype="f32").kernel.objections())
 
 
 def test_the_scenario_verifies_from_the_command_line(cli):

@@ -37,7 +37,7 @@ LIMITS = {
     "Many cases": [
         "explore.comparing.MAX_CASES",
         "explore.axes.MAX_POINTS",
-        "explore.tuning.MAX_CANDIDATES",
+        "explore.search.MAX_CANDIDATES",
         "workloads.topologies.MAX_GEMMS",
         "workloads.timing.MAX_TOKEN_COUNTS",
         "vendors.profiler.flags.MAX_RUNS",

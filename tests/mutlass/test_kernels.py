@@ -88,7 +88,7 @@ def test_resolved_values_give_the_same_case(scenario):
 
 def test_source():
     source = case_of("mutlass-fp8-scaled").kernel.source()
-    assert "Shape<_128, _256, _128>" in source
+    assert "Shape<Int<128>, Int<256>, Int<128>>" in source
     assert "mutlass::gemm::KernelTmeWarpSpecializedScaledAccum<1, 128, 128>" in source
 
 

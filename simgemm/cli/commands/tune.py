@@ -26,4 +26,9 @@ def tune(
     from simgemm.explore.tuning import tune_layers
 
     check_report(output, context.args, force)
-    show(tune_layers(case_layers(context.args), top, exhaustive, jobs), as_json, output, force)
+    tuning = tune_layers(case_layers(context.args), top, exhaustive, jobs)
+    show(tuning, as_json, output, force)
+    if tuning.races:
+        if as_json:
+            typer.echo(f"simgemm: tilings with a race are left out. {tuning.races[0]}", err=True)
+        raise typer.Exit(1)

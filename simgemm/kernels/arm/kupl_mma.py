@@ -192,10 +192,19 @@ class KuplMma(Kernel[Params]):
             }
         }
 
+    def library(self) -> str:
+        return "KUPL"
+
+    def objections(self) -> Iterator[str]:
+        if not self._is_kupls:
+            yield f"it has no {self.atom.m} x {self.atom.n} atom for {self.problem.dtype}"
+
     def source(self) -> str:
         params, atom = self.params, self.atom
-        lines = [] if self._is_kupls else [f"// KUPL lacks this {atom.m} x {atom.n} atom: use intrinsics."]
-        lines.append(f"// Call for each atom of a {params.tile_m} x {params.tile_n} tile, on packed panels.")
+        lines = [
+            f"// Call for each atom of a {params.tile_m} x {params.tile_n} tile, on packed panels.",
+            f"// {params.threads} thread(s) take the tiles in bands of {params.group_m} row(s).",
+        ]
         if not atom.loads_c:
             lines.append("// This atom does not load C: put the sums to go on from into ZA yourself.")
         for name, layout in zip("abc", atom.call_layouts(params.tile_k), strict=True):

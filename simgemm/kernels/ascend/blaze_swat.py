@@ -119,6 +119,13 @@ class BlazeSwat(family.CubeKernel[Params]):
         values = self.problem.model_dump() | self.params.model_dump()
         return {"TilingData": {field: values[name] for field, name in _TILING_DATA.items()}}
 
+    def library(self) -> str:
+        return "blaze"
+
+    def objections(self) -> Iterator[str]:
+        if self.params.l0_stages != 2 or self.params.l0c_stages > 2:
+            yield "it has two slots in L0A and L0B, and one or two in L0C"
+
     def source(self) -> str:
         fields = [f"tilingData.{field} = {value};" for field, value in self.details()["TilingData"].items()]
         return "\n".join(["MatmulTilingData tilingData;", *fields])

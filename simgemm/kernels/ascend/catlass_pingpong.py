@@ -3,34 +3,30 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pydantic import Field
-
 from simgemm.arch import Arch
 from simgemm.kernels.ascend.cube import family, tiling
+from simgemm.kernels.ascend.cube.catlass_source import (
+    CatlassParams,
+    allows_unit_flag,
+    catlass_objections,
+    catlass_source,
+)
 from simgemm.kernels.ascend.cube.schedule import CubeSchedule, Policy
 from simgemm.kernels.shared.alignment import check_multiples
 from simgemm.kernels.shared.orders import bands, transposed
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction, output_of_splits, split_grid
 from simgemm.numerics.layout import LAYOUT_NAMES
-from simgemm.operators.gemm import Problem, Size
+from simgemm.operators.gemm import Problem
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 
 
-class Params(family.CubeParams):
-    swizzle: Size = Field(1, description="`o` of `GemmIdentityBlockSwizzle<o, d>`: tiles across a band.")
-    swizzle_direction: int = Field(0, ge=0, le=1, description="`d`: bands of rows (0) or of columns (1).")
-    unit_flag: bool = Field(True, description="Whether the store trails the last Mmad piece by piece.")
-    preload: bool = Field(False, description="Whether the next tile's first load is issued early.")
-    shuffle_k: bool = Field(False, description="Whether block b starts at K tile b and wraps round.")
-
-
-class CatlassPingpong(family.CubeKernel[Params]):
+class CatlassPingpong(family.CubeKernel[CatlassParams]):
     """CATLASS's ping-pong matmul on Ascend."""
 
     name = "catlass-pingpong"
-    Params = Params
+    Params = CatlassParams
     features = frozenset({"split_k"})
     operand_layouts = LAYOUT_NAMES
     aliases = {
@@ -66,7 +62,8 @@ class CatlassPingpong(family.CubeKernel[Params]):
         usual_l0_k = tiling.halved_to(4 * c0, tiling.most_l0_k(problem, arch, given, m, n), c0)
         l0_k = tiling.given_l0_k(given) or min(k, usual_l0_k)
         k = tiling.given_depth(given, l0_k) or max(k, l0_k)
-        return tiling.tile_values(m, n, k, l0_k) | {"blocks": arch.cores}
+        unit_flag = allows_unit_flag(problem, arch, given.get("l0c_stages", 1))
+        return tiling.tile_values(m, n, k, l0_k) | {"blocks": arch.cores, "unit_flag": unit_flag}
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -99,27 +96,14 @@ class CatlassPingpong(family.CubeKernel[Params]):
         )
         add_reduction(program, "ub")
 
+    def library(self) -> str:
+        return "CATLASS"
+
+    def objections(self) -> Iterator[str]:
+        return catlass_objections(self.problem, self.params, self.arch)
+
     def source(self) -> str:
-        params = self.params
-        unit_flag, shuffle = str(params.unit_flag).lower(), str(params.shuffle_k).lower()
-        preloads = params.preload or params.shuffle_k
-        policy = (
-            f"MmadAtlasA2Preload<{unit_flag}, {shuffle}>" if preloads else f"MmadAtlasA2Pingpong<{unit_flag}>"
-        )
-        lines = [
-            f"using DispatchPolicy = Gemm::{policy};",
-            f"using L1TileShape = GemmShape<{params.tile_m}, {params.tile_n}, {params.tile_k}>;",
-            f"using L0TileShape = GemmShape<{params.l0_m}, {params.l0_n}, {params.l0_k}>;",
-            "using BlockScheduler = typename Gemm::Block::GemmIdentityBlockSwizzle"
-            f"<{params.swizzle}, {params.swizzle_direction}>;",
-        ]
-        if (slots := (params.stages, params.l0_stages, params.l0c_stages)) != (2, 2, 1):
-            lines.append(f"// This policy has (2, 2, 1) slots in L1, L0A/B and L0C; the case has {slots}.")
-        if params.shuffle_k and not params.preload:
-            lines.append("// CATLASS shuffles K only together with preloading; the case does not preload.")
-        if self.problem.split_k > 1:
-            lines.append(f"// Use Gemm::Kernel::SplitkMatmul with {self.problem.split_k} splits.")
-        return "\n".join(lines)
+        return catlass_source(self.problem, self.params, self.arch)
 
     def details(self) -> dict[str, Any]:
         params = self.params

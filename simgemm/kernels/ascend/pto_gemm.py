@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from math import gcd
+from math import gcd, prod
 from typing import Any
 
 from pydantic import Field
@@ -20,6 +20,7 @@ from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
+_SIDES = range(FRACTAL_ROWS, 513, FRACTAL_ROWS)
 _SCALE_LAYOUTS = {"fractal-nz": "row", "fractal-zn": "column"}
 
 
@@ -76,6 +77,24 @@ class PtoGemm(family.CubeKernel[Params]):
                 for scale in combinations(given, **scales):
                     yield tile | depth | scale
 
+    @classmethod
+    def library_space(
+        cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """Equal panels of whole tiles, for the samples that have no code for an edge."""
+        if _takes_edges(problem):
+            yield from cls.search_space(problem, arch, given)
+            return
+        scales = {"mx_scale_para": (1, 2, 4, 8)} if FORMATS[problem.dtype].block else {}
+        sides = {
+            f"tile_{axis}": [side for side in _SIDES if getattr(problem, axis) % side == 0] for axis in "mn"
+        }
+        for tile in combinations(given, **sides):
+            if tiling.fits_l0c(arch, tile["tile_m"], tile["tile_n"], 1):
+                panel = _even_panel(problem, tile, given.get("blocks", arch.cores))
+                for depth in tiling.searched_depths(problem, arch, given, tile):
+                    yield from (tile | depth | panel | each for each in combinations(given, **scales))
+
     def check(self) -> None:
         super().check()
         problem, params = self.problem, self.params
@@ -129,9 +148,51 @@ class PtoGemm(family.CubeKernel[Params]):
             "PTO tiling": constants | ({"mxScalePara": params.mx_scale_para} if params.mx_scale_para else {})
         }
 
+    def library(self) -> str:
+        return "PTO's sample"
+
+    def objections(self) -> Iterator[str]:
+        problem, params = self.problem, self.params
+        if (params.stages, params.l0_stages, params.l0c_stages) != (2, 2, 1):
+            yield "it has 2, 2 and 1 slots in L1, L0A/B and L0C"
+        if params.unit_flag or params.shuffle_k or problem.batch > 1:
+            yield "it has no unit flag, no shuffled K and no batch"
+        if params.tile_k != params.tile_k_b:
+            yield "it needs stepKa = stepKb"
+        if params.blocks != panel_count(problem, (params.single_core_m, params.single_core_n)):
+            yield "it needs one block for each panel"
+        wholes = {
+            "m": (problem.m, params.single_core_m),
+            "n": (problem.n, params.single_core_n),
+            "singleCoreM": (params.single_core_m, params.tile_m),
+            "singleCoreN": (params.single_core_n, params.tile_n),
+            "k": (problem.k, params.tile_k * (params.mx_scale_para or 1)),
+        }
+        for name, (whole, part) in wholes.items():
+            if whole % part and not _takes_edges(problem):
+                yield f"it has no code for an edge, and {name} = {whole} is no multiple of {part}"
+
     def source(self) -> str:
-        constants = self.details()["PTO tiling"]
+        constants = {axis: getattr(self.problem, axis) for axis in "mnk"} | self.details()["PTO tiling"]
         return "\n".join(f"constexpr uint32_t {name} = {value};" for name, value in constants.items())
+
+
+def _takes_edges(problem: Problem) -> bool:
+    return problem.dtype == "mxfp4"
+
+
+def _even_panel(problem: Problem, tile: Mapping[str, int], blocks: int) -> dict[str, int]:
+    """Of the panels that divide the output, the squarest of those that leave a block the least work."""
+    tiles = (getattr(problem, axis) // tile[f"tile_{axis}"] for axis in "mn")
+    counts = [[count for count in range(1, blocks + 1) if along % count == 0] for along in tiles]
+    rows, columns = min(
+        product(*counts),
+        key=lambda grid: (
+            ceil_div(prod(grid), blocks) / prod(grid),
+            problem.m / grid[0] + problem.n / grid[1],
+        ),
+    )
+    return {"single_core_m": ceil_div(problem.m, rows), "single_core_n": ceil_div(problem.n, columns)}
 
 
 def _slice_depth(problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: int) -> int:

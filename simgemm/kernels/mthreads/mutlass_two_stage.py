@@ -18,9 +18,16 @@ from simgemm.kernels.shared.alignment import (
     check_alignment,
     check_multiples,
     check_plain_layouts,
+    contiguous_axis,
+    threads_tile_a_copy,
 )
 from simgemm.kernels.shared.kernel import Kernel
-from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS, operand_declarations
+from simgemm.kernels.shared.mutlass_names import (
+    ALIASES,
+    REFUSALS,
+    objections_to_problem,
+    operand_declarations,
+)
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction
 from simgemm.operators.gemm import Problem
@@ -28,6 +35,7 @@ from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
+_WARP_THREADS = 128
 _SIMT_TILES = ((128, 128), (128, 64), (128, 32))
 _TENSOR_TILES = ((256, 256), (256, 128), *_SIMT_TILES)
 
@@ -72,6 +80,18 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
         sides = (32, 64, 128) if simt else (32, 64, 128, 256)
         depth = 4 if simt else int(2 * MMA_DEPTH_BYTES / problem.element_bytes)
         return combinations(given, tile_m=sides, tile_n=sides, tile_k=(depth, 2 * depth))
+
+    @classmethod
+    def library_space(
+        cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """Also narrower accesses, which let many threads share the copy of a small tile."""
+        widest = cls.defaults(problem, arch, given)["alignment"]
+        for tile in cls.search_space(problem, arch, given):
+            for access in combinations(
+                given, alignment=[widest >> shift for shift in range(widest.bit_length())]
+            ):
+                yield tile | access
 
     def __init__(self, problem: Problem, params: TwoStageParams, arch: Arch) -> None:
         stages = 2 if params.stages == "auto" else params.stages
@@ -120,13 +140,35 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
             }
         }
 
+    def library(self) -> str:
+        return "MUTLASS"
+
+    def objections(self) -> Iterator[str]:
+        problem, params, readers = self.problem, self.params, self.readers
+        yield from objections_to_problem(problem)
+        if problem.dtype != problem.dtype_b:
+            yield "A and B must have one type"
+        threads = readers.number * (1 if self.simt else _WARP_THREADS)
+        for operand, side in (("a", params.tile_m), ("b", params.tile_n)):
+            extents = (params.tile_k, side)[:: 1 if contiguous_axis(problem, operand) == "k" else -1]
+            is_too_wide = extents[0] > threads * params.alignment
+            if is_too_wide or not threads_tile_a_copy(threads, *extents, params.alignment):
+                yield (
+                    f"its {threads} threads, with {params.alignment} elements each, do not cover "
+                    f"{operand.upper()}'s tile evenly"
+                )
+        # Its builder lays both operands out with the pitch of A.
+        if self.simt and params.tile_n > params.tile_m:
+            yield "its SIMT kernel needs tile_n to be at most tile_m"
+
     def source(self) -> str:
-        params = self.params
+        params, readers = self.params, self.readers
+        atoms = f"_{params.tile_m // readers.m}, _{params.tile_n // readers.n}, _1"
         return "\n".join(
             [
-                *operand_declarations(self.problem, "mutlass"),
+                *operand_declarations(self.problem, params.tile_m, params.tile_n, params.tile_k),
                 f"using OpClass = mutlass::arch::OpClass{'Simt' if self.simt else 'TensorOp'};",
-                f"using TileShape = Shape<_{params.tile_m}, _{params.tile_n}, _{params.tile_k}>;",
+                f"using AtomLayout = Layout<Shape<{atoms}>>;",
                 "using DispatchPolicy = mutlass::gemm::MainloopMp22TwoStage;",
                 *(f"static constexpr int Alignment{operand} = {params.alignment};" for operand in "AB"),
             ]

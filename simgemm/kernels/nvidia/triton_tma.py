@@ -138,6 +138,14 @@ class TritonTma(Kernel[Params]):
             }
         }
 
+    def library(self) -> str:
+        return "Triton"
+
+    def objections(self) -> Iterator[str]:
+        usual = self.defaults(self.problem, self.arch, self.params.model_dump())["serial_mma"]
+        if self.params.serial_mma != usual:
+            yield f"its assembler gives this config serial_mma = {str(usual).lower()}"
+
     def source(self) -> str:
         params = self.params
         sizes = f'"BLOCK_M": {params.tile_m}, "BLOCK_N": {params.tile_n}, "BLOCK_K": {params.tile_k}'

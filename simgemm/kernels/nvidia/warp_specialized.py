@@ -6,11 +6,14 @@ from math import lcm
 from typing import Any
 
 from simgemm.arch import Arch
+from simgemm.kernels.mthreads.mp31.source import mutlass_objections, mutlass_source
+from simgemm.kernels.nvidia.cutlass.rules import Build
+from simgemm.kernels.nvidia.cutlass.source import cutlass_source
+from simgemm.kernels.nvidia.cutlass.space import cutlass_space
 from simgemm.kernels.nvidia.specialized import tiling
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
 from simgemm.kernels.nvidia.specialized.schedule import Schedule
-from simgemm.kernels.nvidia.specialized.source import builder_source
 from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts, contiguous_axis
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS
@@ -93,6 +96,13 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
                 yield tiles | rest | loads
 
+    @classmethod
+    def library_space(
+        cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        chip = Chip(problem, arch)
+        return cls.search_space(problem, arch, given) if _is_mp31(chip) else cutlass_space(chip, given)
+
     def __init__(self, problem: Problem, params: SpecializedParams, arch: Arch) -> None:
         self.chip = Chip(problem, arch)
         auto = params.stages == "auto"
@@ -163,8 +173,18 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             notes.append(f"any cost of transposing {problem.dtype} operands that are not K-major is left out")
         return notes
 
+    def library(self) -> str:
+        return "MUTLASS" if _is_mp31(self.chip) else "CUTLASS"
+
+    def objections(self) -> Iterator[str]:
+        if _is_mp31(self.chip):
+            return mutlass_objections(self.chip, self.params)
+        return Build(self.problem, self.params).objections()
+
     def source(self) -> str:
-        return builder_source(self.problem, self.params)
+        if _is_mp31(self.chip):
+            return mutlass_source(self.problem, self.params)
+        return cutlass_source(Build(self.problem, self.params))
 
     def _share(self) -> Share:
         params, shapes = self.params, self.chip.instructions
@@ -203,6 +223,10 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
             if group and side % group:
                 raise SimgemmError(f"scale_group_{axis} = {group} must divide tile_{axis} = {side}.")
+
+
+def _is_mp31(chip: Chip) -> bool:
+    return bool(chip.count("takes_turns"))
 
 
 def _plain_side(problem: Problem, axis: str) -> int:

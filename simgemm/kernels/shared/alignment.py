@@ -23,6 +23,14 @@ def access_bytes(problem: Problem, operands: str = "ab") -> int:
     return gcd(WIDEST_ACCESS_BYTES, *pitches)
 
 
+def threads_tile_a_copy(threads: int, contiguous: int, other: int, alignment: int) -> bool:
+    """Whether a block's threads, each with one access of `alignment` elements, cover a tile evenly."""
+    along = min(threads, contiguous // alignment)
+    return along > 0 and not (
+        contiguous % (along * alignment) or threads % along or other % (threads // along)
+    )
+
+
 def check_multiples(params: Values, reason: str, **steps: int) -> None:
     for name, step in steps.items():
         if (size := getattr(params, name)) % step:

@@ -46,6 +46,13 @@ class Kernel(ABC, Generic[ParamsT]):
         """Case values worth trying, which agree with the `given` ones. Some may turn out illegal."""
         yield {}
 
+    @classmethod
+    def library_space(
+        cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        """What `tune` tries if the vendor's library cannot build the best of `search_space`."""
+        return cls.search_space(problem, arch, given)
+
     def check(self) -> None:
         """Raise `SimgemmError` if the real kernel would refuse this case. Capacity is checked elsewhere."""
 
@@ -61,8 +68,16 @@ class Kernel(ABC, Generic[ParamsT]):
         """Tables for the report and the JSON, by title: the vendor's own view of the tiling."""
         return {}
 
+    def library(self) -> str:
+        """The name of what `source` is written for."""
+        return "The library"
+
+    def objections(self) -> Iterator[str]:
+        """Why that library would refuse this case, or build another kernel than the one that is timed."""
+        yield from ()
+
     def source(self) -> str:
-        """The tiling as the vendor's library wants it, ready to paste."""
+        """The tiling as the library wants it, ready to paste. It holds only if there are no objections."""
         return "\n".join(f"{name} = {value!r}" for name, value in self.params.model_dump().items())
 
     def cost(self, key: str) -> float:

@@ -1,5 +1,7 @@
 """MUTLASS's names for case values and types, which both of its kernels share."""
 
+from collections.abc import Iterator
+
 from simgemm.operators.gemm import Problem
 
 ALIASES = {
@@ -54,8 +56,19 @@ _TYPES = {
 }
 
 
-def operand_declarations(problem: Problem, library: str) -> list[str]:
-    """The C++ lines for the operands' types and layouts."""
+def type_in_cpp(dtype: str, library: str) -> str:
+    return _TYPES[dtype].format(library)
+
+
+def objections_to_problem(problem: Problem) -> Iterator[str]:
+    if problem.split_k > 1:
+        yield "it has no kernel that splits k"
+    if problem.has_bias:
+        yield "its epilogue adds no bias"
+
+
+def operand_declarations(problem: Problem, *tile: int) -> list[str]:
+    """The C++ lines for the operands' types and layouts, and for the tile."""
     types = {
         "A": problem.dtype,
         "B": problem.dtype_b,
@@ -65,6 +78,7 @@ def operand_declarations(problem: Problem, library: str) -> list[str]:
     }
     layouts = {"A": problem.layout_a, "B": problem.layout_b, "C": problem.layout_c}
     return [
-        *(f"using Element{name} = {_TYPES.get(each, each).format(library)};" for name, each in types.items()),
-        *(f"using Layout{name} = {library}::layout::{each.title()}Major;" for name, each in layouts.items()),
+        *(f"using Element{name} = {type_in_cpp(each, 'mutlass')};" for name, each in types.items()),
+        *(f"using Layout{name} = mutlass::layout::{each.title()}Major;" for name, each in layouts.items()),
+        "using TileShape = Shape<Int<{}>, Int<{}>, Int<{}>>;".format(*tile),
     ]

@@ -38,6 +38,10 @@ def guarded(family: type[Kernel[Any]]) -> type[Kernel[Any]]:
             super().build(program)
             check_program(program, watcher)
 
+        def objections(self) -> Iterator[str]:
+            with blaming(family.file):
+                yield from map(str, super().objections())
+
         def details(self) -> dict[str, Any]:
             with blaming(family.file):
                 return dict(super().details())

@@ -31,6 +31,18 @@ def snaking_bands(width: int) -> TileOrder:
     return order
 
 
+def cutlass_swizzle(params: SpecializedParams, rows: int, columns: int) -> int:
+    """What CUTLASS makes of `swizzle` on a grid of so many tiles."""
+    shorter = min(round_up(rows, params.cluster_m), round_up(columns, params.cluster_n))
+    return next(size for size, least in _CUTLASS_SWIZZLES if size <= params.swizzle and shorter >= least)
+
+
+def is_along_m(params: SpecializedParams, rows: int, columns: int) -> bool:
+    if params.raster_order == "heuristic":
+        return rows > columns if params.tile_order == "mutlass" else columns > rows
+    return params.raster_order == "along-m"
+
+
 class ClusterGrid(Work):
     """Tiles in the scheduler's order. The tiles of a cluster are neighbours in it; padding leaves gaps."""
 
@@ -41,20 +53,13 @@ class ClusterGrid(Work):
         self._cluster = (params.cluster_m, params.cluster_n)
         swizzle, padding = params.swizzle, 1
         if params.tile_order == "cutlass":
-            shorter = min(map(round_up, (self.rows, self.columns), self._cluster))
-            swizzle = padding = next(s for s, least in _CUTLASS_SWIZZLES if s <= swizzle and shorter >= least)
+            swizzle = padding = cutlass_swizzle(params, self.rows, self.columns)
         self._grid = (
             round_up(ceil_div(self.rows, params.cluster_m), padding),
             round_up(ceil_div(self.columns, params.cluster_n), padding),
         )
-        if params.tile_order == "mutlass":
-            order, heuristic_along_m = snaking_bands(swizzle), self.rows > self.columns
-        else:
-            order, heuristic_along_m = bands(swizzle), self.columns > self.rows
-        along_m = (
-            heuristic_along_m if params.raster_order == "heuristic" else params.raster_order == "along-m"
-        )
-        self._order = transposed(order) if along_m else order
+        order = snaking_bands(swizzle) if params.tile_order == "mutlass" else bands(swizzle)
+        self._order = transposed(order) if is_along_m(params, self.rows, self.columns) else order
         self._per_grid = prod(self._grid) * prod(self._cluster)
         self.count = self._per_grid * len(k_parts) * problem.batch
 

@@ -1,6 +1,6 @@
 """The values that go with a tile, and a quick choice of the tile itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from math import gcd
 from typing import Any, NamedTuple
@@ -105,9 +105,12 @@ def accumulator_bytes_of_group(chip: Chip, share: Share, scaling_order: str) -> 
     return share.m * share.n * chip.accumulator_bytes * accumulator_copies(chip.problem, scaling_order)
 
 
-def ranked_tilings(chip: Chip, values: Mapping[str, Any]) -> list[Choices]:
+def ranked_tilings(
+    chip: Chip, values: Mapping[str, Any], keeps: Callable[[int, int], bool] = lambda m, n: True
+) -> list[Choices]:
     """Legal tiles with their clusters, the most promising first: by waves times a rough cost of one tile."""
-    tiles = sorted(_legal_tiles(chip, values), key=lambda tile: _rough_cycles(chip, values, tile, (1, 1)))
+    kept = (tile for tile in _legal_tiles(chip, values) if keeps(*tile[:2]))
+    tiles = sorted(kept, key=lambda tile: _rough_cycles(chip, values, tile, (1, 1)))
     sizes = chip.cluster_sizes() if values["loads"] == "dma" else [1]
     clusters = [cluster for cluster in _CLUSTERS if cluster[0] * cluster[1] in sizes]
     if "cluster_m" in values or "cluster_n" in values:

@@ -1,0 +1,1 @@
+"""What MUTLASS builds for MP31."""

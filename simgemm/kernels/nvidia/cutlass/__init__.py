@@ -1,0 +1,1 @@
+"""What CUTLASS builds for Hopper: its rules, the tilings within them, and the code of one."""
