@@ -8,6 +8,7 @@ The first step needs simgemm. The second needs nvcc, PyTorch and an H100, and no
 
 import ctypes
 import json
+import multiprocessing
 import os
 import re
 import subprocess
@@ -52,6 +53,7 @@ CASES = {
 }
 TOLERANCE = 0.01
 REPEATS = 9
+MOST_SECONDS = 20
 
 
 def write(folder):
@@ -148,14 +150,26 @@ def measure(path):
     return float("nan") if status else error, median(times_us), case
 
 
+def measure_apart(path):
+    """In a process of its own, as a kernel's fault ends its CUDA context."""
+    import torch  # noqa: F401 (loaded once, before the forks)
+
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(measure, [path]).get(MOST_SECONDS)
+        except (RuntimeError, multiprocessing.TimeoutError) as error:
+            print(path.stem, "does not run:", repr(error)[:200], flush=True)
+            return None
+
+
 def check(folder, include):
     paths = sorted(folder.resolve().glob("*.cu"))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         logs = list(pool.map(lambda path: build(path, include), paths))
     errors_percent, right = [], 0
     for path, log in zip(paths, logs, strict=True):
-        if log is not None:
-            error, time_us, case = measure(path)
+        if log is not None and (measured := measure_apart(path)):
+            error, time_us, case = measured
             right += error < TOLERANCE
             errors_percent.append(100 * (case["predicted_us"] / time_us - 1))
             spilled = max(map(int, re.findall(r"(\d+) bytes spill stores", log)))
@@ -166,7 +180,7 @@ def check(folder, include):
                 flush=True,
             )
     sizes = list(map(abs, errors_percent))
-    print(f"{len(sizes)} of {len(paths)} compile and {right} are right.")
+    print(f"{len(sizes)} of {len(paths)} compile and run, and {right} are right.")
     print(f"Error of the time: mean {mean(sizes):.1f}%, median {median(sizes):.1f}%.")
     return right == len(paths)
 

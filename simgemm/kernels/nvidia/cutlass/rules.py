@@ -27,6 +27,7 @@ _BARRIER_BYTES = 16
 _SWIZZLE_ROWS = 8
 _SWIZZLE_BYTES = 128
 _LEAST_COPY_BYTES = 4
+_MOST_SUMS_BYTES_WITHOUT_TMA = 128 * _GROUP_THREADS * 4
 
 
 class Side(NamedTuple):
@@ -118,8 +119,12 @@ class Build:
             yield f"its {params.schedule} kernel needs tile_{rows.axis} in multiples of {step}"
         if problem.dtype == "int8" and self.instruction_width % 16 and self.instruction_width > 24:
             yield f"no int8 instruction is {self.instruction_width} wide"
-        if problem.scale_group_k and rows.tile not in (128, 256):
-            yield f"its scaled kernel needs tile_{rows.axis} = 128 or 256"
+        # A swapped ping-pong tile of 256 rows compiles, and gave wrong values on an H100.
+        if problem.scale_group_k and (rows.tile != 128 or params.swap_ab or not self.is_cooperative):
+            yield "its scaled kernel is known to be right only as cooperative, unswapped and with tile_m = 128"
+        sums_bytes = rows.tile * columns.tile * FORMATS[problem.acc_dtype].bytes / (1 + self.is_cooperative)
+        if params.loads == "threads" and sums_bytes > _MOST_SUMS_BYTES_WITHOUT_TMA:
+            yield "with loads = threads its consumers get no registers from the producer, and this tile spills"
         if problem.scale_group_k not in (None, params.tile_k):
             yield "its scaled kernel needs tile_k = scale_group_k"
         for side, sharing in ((rows, columns.cluster), (columns, rows.cluster)):
@@ -160,8 +165,8 @@ class Build:
             yield "it promotes the sums of 8-bit floats only"
         if problem.scale_group_k and (problem.scale_group_k % 128 or params.scaling_order != "product"):
             yield "its scaled kernel needs scale_group_k in multiples of 128, and scaling_order = product"
-        if problem.scale_group_k and not (params.persistent and problem.split_k == 1):
-            yield "its scaled kernel is persistent, and takes all of k"
+        if problem.scale_group_k and problem.split_k > 1:
+            yield "its scaled kernel takes all of k"
         if params.loads == "threads" and (problem.promote_k or problem.scale_group_k):
             yield "it promotes and scales sums only with loads = dma"
         if params.loads == "threads" and (params.epilogue == "staged" or not params.persistent):

@@ -5,6 +5,7 @@ from simgemm.kernels.shared.alignment import contiguous_axis
 from simgemm.kernels.shared.mutlass_names import type_in_cpp
 from simgemm.support.integers import ceil_div
 
+_FLAGS = "-std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a"
 _HEADERS = (
     "epilogue/collective/collective_builder.hpp",
     "gemm/collective/collective_builder.hpp",
@@ -38,7 +39,7 @@ _FACTORS = ("alpha", "beta")
 
 
 def cutlass_source(build: Build) -> str:
-    lines = ["// CUTLASS 4.7: nvcc -std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -arch=sm_90a"]
+    lines = [f"// CUTLASS 4.7: nvcc {_FLAGS}"]
     if build.instruction_width not in USUAL_WIDTHS:
         lines.append("#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED")
     lines += [f"#include <cutlass/{header}>" for header in _HEADERS]
@@ -197,6 +198,9 @@ def _arguments(build: Build) -> dict[str, object]:
         order = "AlongM" if build.is_along_m else "AlongN"
         values["scheduler.raster_order"] = f"cutlass::gemm::kernel::detail::RasterOrderOptions::{order}"
         values["scheduler.max_swizzle_size"] = params.swizzle
+    if params.persistent and rows.cluster * columns.cluster > 2:
+        # Without it, CUTLASS guesses how many clusters fit, and launches fewer than the card holds.
+        values["hw_info"] = "cutlass::KernelHardwareInfo::make_kernel_hardware_info<Gemm::GemmKernel>()"
     return values
 
 
@@ -205,7 +209,8 @@ def _launcher(build: Build) -> list[str]:
     parameters = ", ".join(f"{kind} {name}" for name, kind in _pointers(build).items())
     lines = [
         f"cutlass::Status run({parameters}, cudaStream_t stream) {{",
-        "  Gemm::Arguments args{cutlass::gemm::GemmUniversalMode::kGemm};",
+        "  Gemm::Arguments args{};",
+        "  args.mode = cutlass::gemm::GemmUniversalMode::kGemm;",
         *(f"  args.{name} = {value};" for name, value in _arguments(build).items()),
         "  cutlass::Status status = Gemm::can_implement(args);",
         "  if (status == cutlass::Status::kSuccess) status = Gemm().run(args, nullptr, stream);",
