@@ -28,7 +28,9 @@ def test_the_best_are_those_of_a_plain_loop_over_the_space():
         for stages in (1, 2, 3, 4)
     ]
     tuning = simgemm.tune(**SMALL, tile_k=16, top=3)
-    assert [each.time_us for each in tuning] == pytest.approx(sorted(times)[:3])
+    # Stages beyond those that hide the loads change nothing, and are not listed again.
+    by_tile = {(at // 4, round(time_us, 6)) for at, time_us in enumerate(times)}
+    assert [each.time_us for each in tuning] == pytest.approx(sorted(time_us for _, time_us in by_tile)[:3])
     assert tuning.simulated < tuning.legal == len(times) + 1
     assert {each.case["tile_k"] for each in tuning} == {16}
     default_us = simgemm.estimate(**SMALL, tile_k=16).time_us
@@ -105,3 +107,27 @@ def test_the_pruner_names_what_it_cannot_find():
         simgemm.triton_pruner("h1000")
     with pytest.raises(simgemm.SimgemmError, match=r"which argument is m.*rows"):
         simgemm.triton_pruner()([config(64, 64)], launch(rows=1, N=1, K=1))
+
+
+def test_a_share_of_one_keeps_every_config():
+    configs, sizes = [config(64, 64), config(128, 64), config(64, 128)], launch(M=512, N=512, K=512)
+    assert len(simgemm.triton_pruner(top=1.0)(configs, sizes)) == 3
+    assert len(simgemm.triton_pruner(top=1)(configs, sizes)) == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "off", "on"), [("SPLIT_K", 1, 4), ("WARP_SPECIALIZE", False, True), ("MODE", 0, 1)]
+)
+def test_the_pruner_keeps_configs_that_turn_on_what_it_cannot_model(key, off, on):
+    configs = [config(m, 64) for m in (64, 128, 64, 128)]
+    for each, value in zip(configs, (off, off, on, on), strict=True):
+        each.kwargs |= {key: value, "NUM_SMS": 132}
+    best, *others = simgemm.triton_pruner(top=1)(configs, launch(M=512, N=512, K=512))
+    assert (best.kwargs[key], others) == (off, configs[2:])
+
+
+def test_a_value_without_effect_adds_no_tiling_to_the_list():
+    # One row of tiles has only one order, whatever the swizzle.
+    tuning = simgemm.tune(arch="ascend-910b1", m=16, n=2048, k=512, top=6)
+    tiles = {tuple(each.case[f"tile_{axis}"] for axis in "mnk") for each in tuning}
+    assert len(tiles) == len(tuning) == 6

@@ -110,7 +110,7 @@ def test_a_problem_that_a_kernel_cannot_run_does_not_stop_the_rest(cli, tmp_path
         ("--cta_mm=1", "Did you mean 'cta_m'"),
         ("--cta_m=7", "No kernel"),
         ("--operation=Conv2d", "Accepted: gemm"),
-        ("--arch=h100-sxm", "no MUTLASS library"),
+        ("--arch=toy", "no MUTLASS or CUTLASS library"),
         ("--output=/no/such/folder/x", "does not exist"),
         ("--tags=m:1", "has already"),
     ],

@@ -173,3 +173,14 @@ def test_the_reference_names_real_calls_and_keywords():
         parameters = inspect.signature(getattr(owners[owner], name)).parameters
         assert set(re.findall(r"(\w+)=", arguments)) <= set(parameters), name
     assert {name for owner, name, _ in calls if owner == "agent"} == {n for n in vars(Agent) if n[0] != "_"}
+
+
+def test_tune_leaves_out_tilings_that_race(cli):
+    Path("mine.py").write_text(SOUND.replace("wait=a.free, ", ""))
+    with pytest.raises(simgemm.SimgemmError, match=r"No tiling can run.*Race on slot"):
+        simgemm.tune(**CASE, stages=1)
+    # One tile of two steps is safe in two slots, as none is written twice.
+    status, out, _ = cli(
+        "tune", "--arch=toy", "--kernel=mine.py", "--m=32", "--n=32", "--k=64", "--tile-k=32"
+    )
+    assert (status, "RACES in 1, which are left out. Race on slot 0 of 'A'" in out) == (1, True)

@@ -16,13 +16,15 @@ if TYPE_CHECKING:
     from simgemm.vendors.profiler.runs import Run
 
 _FLAGS = """\b
-The chip:  --arch=mtt-s5000 (default), mtt-s4000 or FILE.toml; --set KEY=VALUE
+The chip:  --arch=mtt-s5000 (default), mtt-s4000, h100-sxm (default for CUTLASS's
+           names and flags), h200-sxm or FILE.toml; --set KEY=VALUE
 Problems:  --operation=Gemm --m --n --k --batch_count, each a comma list of
            V, FIRST:LAST[:STEP] or rand:MIN:MAX:COUNT[:MULTIPLE] (or randlg2);
            --alpha --beta, each a comma list
 Kernels:   --A --B --C --D (TYPE[:LAYOUT]) --op_class=simt|tensorop --accum
            --cta_m/n/k --stages --inst_m/n/k --cluster_m/n/k --min_cc --max_cc
            --kernels=PATTERN,... --ignore-kernels=PATTERN,...
+CUTLASS:   --raster_order --swizzle_size --enable-best-kernel-for-fixed-shape
 Reports:   --output=NAME (writes NAME.gemm.csv) --append --tags=COLUMN:VALUE,...
            --junit-output=NAME --verbose=false --sort-results --report-not-run
            --force (replace even measurements, or a file of your own)
@@ -38,7 +40,7 @@ def register(app: typer.Typer) -> None:
 
 
 def profile(context: typer.Context) -> None:
-    """Run a command line of the MUTLASS profiler, with simulated times."""
+    """Run a command line of MUTLASS's or CUTLASS's profiler, with simulated times."""
     from pathlib import Path
 
     from simgemm.arch import load_arch, with_changes
@@ -54,14 +56,17 @@ def profile(context: typer.Context) -> None:
     if options.mode in ("enumerate", "dry_run"):
         print("\n".join(dict.fromkeys(run.operation.name for run in runs if run.is_selected)))
         return
-    columns = reports.csv_columns(options.tags)
+    profiler = runs[0].operation.profiler
+    columns = reports.csv_columns(options.tags, profiler)
     with writing.claimed(options.output) if options.output else nullcontext():
-        earlier = reports.earlier_rows(options.output, columns) if options.output and options.append else []
+        earlier = []
+        if options.output and options.append:
+            earlier = reports.earlier_rows(options.output, columns, profiler)
         outputs: list[tuple[Path | None, writing.Kind]] = [
             (None if earlier else options.output, ReportFile(columns)),
             (options.junit_output, writing.JUNIT),
         ]
-        check_outputs(outputs, [Path(options.arch)], options.force)
+        check_outputs(outputs, filter(None, [Path(options.arch), options.kernels_file]), options.force)
         if options.without_effect:
             print(
                 f"simgemm: no effect on a simulation: {', '.join(options.without_effect)}.", file=sys.stderr
@@ -90,17 +95,17 @@ def _simulate(runs: "list[Run]", options: "Options", arch: "Arch") -> "list[Run]
         for run in some if options.verbose else ():
             print(f"\n{report_block(run, options.verification_enabled)}", flush=True)
 
-    done = []
+    done, sorts = [], options.sort_results or options.sort_results_flops_per_sec
     with progress("Profiling", len(runs)) as advance:
         for run in parallel_map(partial(simulate_run, options=options, arch=arch), runs, options.jobs):
             done.append(run)
-            if options.verbose and not options.sort_results:
+            if options.verbose and not sorts:
                 show([run])
             else:
                 advance(1)
             if reader_has_gone() and not (options.output or options.junit_output):
                 break
-    if options.sort_results:
-        done.sort(key=lambda run: (run.flops / run.bytes, run.gflops or 0))
+    if sorts:
+        done.sort(key=lambda run: (options.sort_results * run.flops / run.bytes, run.gflops or 0))
         show(done)
     return done

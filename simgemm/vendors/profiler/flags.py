@@ -12,10 +12,12 @@ from typing import Any
 from simgemm.numerics.formats import format_named
 from simgemm.numerics.layout import layout_name
 from simgemm.operators.gemm import MAX_BATCH, MAX_DIMENSION
+from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
-from simgemm.vendors.profiler.library import VOID, Operand, vendor_type
+from simgemm.vendors.profiler.operands import VOID, Operand, vendor_type
 
 MAX_RUNS = 200_000
+_MAX_KERNELS_FILE_BYTES = 1 << 18
 
 ARGUMENTS = (
     *("gemm_kind", "m", "n", "k", "A", "B", "C", "D", "alpha", "beta", "batch_count", "op_class", "accum"),
@@ -24,12 +26,23 @@ ARGUMENTS = (
 )
 """In the profiler's order, in which the earliest varies fastest."""
 PROBLEM_DEFAULTS = {"m": 1024, "n": 1024, "k": 1024, "alpha": 1.0, "beta": 0.0, "batch_count": 1}
+CUTLASS_DEFAULTS = {"split_k_slices": 1, "raster_order": "heuristic", "swizzle_size": 1}
+CUTLASS_ARGUMENTS = (
+    *ARGUMENTS[:10],
+    "split_k_slices",
+    "batch_count",
+    "raster_order",
+    "swizzle_size",
+    *ARGUMENTS[11:],
+)
 
 _ALIASES = {
     **{f"problem_size::{axis}": axis for axis in "mnk"},
     **{f"threadblock_shape::{axis}": f"cta_{axis}" for axis in "mnk"},
     **{f"cluster_shape::{axis}": f"cluster_{axis}" for axis in "mnk"},
     **{f"instruction_shape::{axis}": f"inst_{axis}" for axis in "mnk"},
+    **{f"warp_count::{axis}": f"warps_{axis}" for axis in "mnk"},
+    **{f"cluster_shape_fallback::{axis}": f"cluster_{axis}_fallback" for axis in "mnk"},
     "epilogue::alpha": "alpha",
     "epilogue::beta": "beta",
     "opcode_class": "op_class",
@@ -41,20 +54,42 @@ _ALIASES = {
 _WORDS = {
     "gemm_kind": ("universal", "gemm"),
     "op_class": ("simt", "tensorop"),
+    "raster_order": ("heuristic", "along_m", "along_n", "h", "m", "n"),
     "operation": ("gemm",),
     "mode": ("profile", "dry_run", "enumerate", "trace"),
 }
-_SWITCHES = ("append", "force", "verbose", "sort_results", "report_not_run", "verification_enabled")
+_SPELT_OUT = {"gemm": "universal", "h": "heuristic", "m": "along_m", "n": "along_n"}
+_SWITCHES = (
+    "sort_results_flops_per_sec",
+    "enable_best_kernel_for_fixed_shape",
+    "append",
+    "force",
+    "verbose",
+    "sort_results",
+    "report_not_run",
+    "verification_enabled",
+)
 _TRUTHS = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
+_WITHOUT_EFFECT_IN_CUTLASS = (
+    *(name for axis in "mnk" for name in (f"warps_{axis}", f"cluster_{axis}_fallback")),
+    *("split_k_mode", "use_pdl", "runtime_input_datatype_a", "runtime_input_datatype_b"),
+    *("enable_sm90_mixed_dtype_shuffle_test", "use_cuda_graphs"),
+)
 _WITHOUT_EFFECT = (
+    *_WITHOUT_EFFECT_IN_CUTLASS,
+    *("profiling_duration", "min_iterations", "profiling_enabled", "llc_capacity", "save_workspace"),
+    *("initialization", "initialization_provider", "library_algo_mode", "library_algos", "allocations"),
+    *("print_kernel_before_running", "compute_capability", "devices"),
     *("warmup_iterations", "profiling_iterations", "sleep_duration", "device"),
     *("epsilon", "nonzero_floor", "dist", "providers", "verification_providers"),
 )
 _OTHERS = (
     *("arch", "set", "jobs", "operation", "mode", "kernels", "ignore_kernels", "output", "junit_output"),
-    *("tags", "seed", "workspace_count"),
+    *("tags", "seed", "workspace_count", "kernels_file"),
 )
-_NAMES = {name.lower(): name for name in (*ARGUMENTS, *_SWITCHES, *_WITHOUT_EFFECT, *_OTHERS)} | _ALIASES
+_NAMES = {
+    name.lower(): name for name in (*CUTLASS_ARGUMENTS, *_SWITCHES, *_WITHOUT_EFFECT, *_OTHERS)
+} | _ALIASES
 
 
 @dataclass
@@ -73,6 +108,9 @@ class Options:
     force: bool = False
     verbose: bool = True
     sort_results: bool = False
+    sort_results_flops_per_sec: bool = False
+    enable_best_kernel_for_fixed_shape: bool = False
+    kernels_file: Path | None = None
     report_not_run: bool = False
     verification_enabled: bool = False
     seed: int = 2019
@@ -81,18 +119,25 @@ class Options:
     without_effect: list[str] = field(default_factory=list)
 
     def problems(self) -> Iterator[dict[str, Any]]:
-        names = [name for name in reversed(ARGUMENTS) if name in self.space]
+        names = [name for name in reversed(CUTLASS_ARGUMENTS) if name in self.space]
         return (dict(zip(names, each, strict=True)) for each in product(*map(self.space.__getitem__, names)))
 
-    def selects(self, kernel_name: str) -> bool:
-        wanted = not self.kernels or any(_occurs(pattern, kernel_name) for pattern in self.kernels)
-        return wanted and not any(_occurs(pattern, kernel_name) for pattern in self.ignore_kernels)
+    def selects(self, names: Sequence[str]) -> bool:
+        """Whether a kernel with these names is wanted."""
+
+        def is_among(patterns: list[str]) -> bool:
+            return any(_occurs(pattern, name) for pattern in patterns for name in names)
+
+        return (not self.kernels or is_among(self.kernels)) and not is_among(self.ignore_kernels)
 
 
 def read_flags(words: Sequence[str]) -> Options:
     options = Options()
     texts: dict[str, str] = {}
-    for name, text in _split(words):
+    program = (
+        Path(words[0]).stem if words and re.fullmatch(r"(?!-).*[cm]utlass_profiler(\.exe)?", words[0]) else ""
+    )
+    for name, text in _split(words[bool(program) :]):
         if name == "set":
             key, _, value = text.partition("=")
             if not (key and value):
@@ -104,7 +149,7 @@ def read_flags(words: Sequence[str]) -> Options:
         options.seed = _integer("seed", texts.pop("seed"), 0, 1 << 63)
     for name, text in texts.items():
         items = [item.strip() for item in text.split(",")]
-        if name in ARGUMENTS:
+        if name in CUTLASS_ARGUMENTS:
             options.space[name] = _values(name, items, random.Random(f"{options.seed} {name}"))
         elif name in _WITHOUT_EFFECT:
             options.without_effect.append(f"--{name.replace('_', '-')}")
@@ -112,9 +157,23 @@ def read_flags(words: Sequence[str]) -> Options:
             _word(name, text)
         else:
             setattr(options, name, _option(name, text, items))
+    if options.kernels_file:
+        options.kernels += files.read_text(options.kernels_file, _MAX_KERNELS_FILE_BYTES).split()
+    if "arch" not in texts and _is_for_cutlass(texts, [program, *options.kernels]):
+        options.arch = "h100-sxm"
     if (count := math.prod(map(len, options.space.values()))) > MAX_RUNS:
         raise SimgemmError(f"The flags make {count:,} problems; the limit is {MAX_RUNS:,}.")
     return options
+
+
+def _is_for_cutlass(texts: dict[str, str], names: list[str]) -> bool:
+    has_own_flag = texts.keys() & {
+        *CUTLASS_DEFAULTS,
+        *_WITHOUT_EFFECT_IN_CUTLASS,
+        "enable_best_kernel_for_fixed_shape",
+    }
+    is_sm90 = "90" in (texts.get("min_cc"), texts.get("compute_capability"))
+    return bool(has_own_flag or is_sm90 or re.search("cutlass|sm90", " ".join(names)))
 
 
 def _split(words: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -145,6 +204,8 @@ def _option(name: str, text: str, items: list[str]) -> Any:
     if name in ("output", "junit_output"):
         suffix = ".csv" if name == "output" else ".junit.xml"
         return Path(f"{text.removesuffix(suffix).removesuffix('.xml')}.gemm{suffix}").expanduser()
+    if name == "kernels_file":
+        return files.as_path(text)
     if name == "tags":
         if not all(re.fullmatch(r"[^:]+:.*", item) for item in items):
             raise SimgemmError(f"--tags={text}: write it as COLUMN:VALUE,COLUMN:VALUE.")
@@ -156,7 +217,7 @@ def _option(name: str, text: str, items: list[str]) -> Any:
 
 def _values(name: str, items: list[str], chance: random.Random) -> Sequence[Any]:
     if name in _WORDS:
-        return ["universal" if word == "gemm" else word for word in (_word(name, item) for item in items)]
+        return [_SPELT_OUT.get(word, word) for word in (_word(name, item) for item in items)]
     if name in ("A", "B", "C", "D"):
         return [_operand(name, item) for item in items]
     if name == "accum":

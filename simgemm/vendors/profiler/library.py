@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from simgemm.arch import Arch
 from simgemm.kernels.mthreads.two_stage.params import NAME as TWO_STAGE
@@ -12,9 +12,10 @@ from simgemm.kernels.nvidia.specialized.chip import Chip
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError
+from simgemm.vendors.profiler.flags import ARGUMENTS
+from simgemm.vendors.profiler.operands import VOID, Operand, vendor_type
 
-VOID = "void"
-_LAYOUTS = tuple(product(("row", "column"), repeat=2))
+LAYOUTS = tuple(product(("row", "column"), repeat=2))
 _SIMT_TILES = ((128, 32, 4), (128, 64, 4), (128, 128, 4), (128, 64, 8), (128, 128, 8))
 _MP22_TILES = ((128, 32), (128, 64), (128, 128), (256, 128), (256, 256))
 # m, n, bytes of k, stages
@@ -38,20 +39,18 @@ _MP31_OUTPUTS = {
 }
 
 
-class Operand(NamedTuple):
-    dtype: str
-    layout: str
-
-    def __str__(self) -> str:
-        return f"{vendor_type(self.dtype)}:{self.layout}"
+class Profiler(NamedTuple):
+    provider: str
+    arguments: tuple[str, ...]
+    verifiers: tuple[str, ...]
 
 
-def vendor_type(dtype: str) -> str:
-    return dtype.replace("int", "s")
+MUTLASS = Profiler("MUTLASS (simulated)", ARGUMENTS, ("muBLAS", "muDNN"))
 
 
 @dataclass(frozen=True)
 class Operation:
+    profiler: ClassVar[Profiler] = MUTLASS
     capability: int
     op_class: str
     dtype: str
@@ -67,6 +66,15 @@ class Operation:
     def accumulator(self) -> str:
         return "int32" if self.dtype == "int8" else "f32"
 
+    @property
+    def layout_letters(self) -> str:
+        return "".join("t" if layout == "row" else "n" for layout in self.layouts) + "n"
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """What `--kernels` may match."""
+        return (self.name,)
+
     @cached_property
     def name(self) -> str:
         shape = "x".join(map(str, self.instruction)) if self.op_class == "tensorop" else ""
@@ -77,7 +85,7 @@ class Operation:
             *map(vendor_type, types),
             "x".join(map(str, self.tile)),
             *([str(self.stages)] if self.capability == 31 else []),
-            "".join("t" if layout == "row" else "n" for layout in self.layouts) + "n",
+            self.layout_letters,
             f"align{self.alignment}",
         ]
         if self.capability == 31:
@@ -104,32 +112,33 @@ class Operation:
         }
 
     @property
-    def case_values(self) -> dict[str, Any]:
-        values = {
+    def operand_values(self) -> dict[str, Any]:
+        return {
             "dtype": self.dtype,
             "out_dtype": self.out_dtype,
             "layout_a": self.layouts[0],
             "layout_b": self.layouts[1],
             "layout_c": "column",
             "tile": self.tile,
-            "stages": self.stages,
         }
+
+    def case_values(self, problem: dict[str, Any]) -> dict[str, Any]:
+        values = problem | self.operand_values | {"stages": self.stages}
         if self.capability == 22:
             return values | {"kernel": TWO_STAGE, "alignment": self.alignment}
         return values | {"kernel": "warp-specialized", "persistent": self.tile[:2] != _NOT_SPECIALIZED}
 
 
-def library_of(arch: Arch) -> list[Operation]:
-    """The kernels that run on a chip."""
+def mutlass_library(arch: Arch) -> list[Operation]:
     capability = arch.kernels.get(TWO_STAGE, {}).get("compute_capability")
     if capability not in (22, 31):
         raise SimgemmError(
-            f"--arch={arch.name} has no MUTLASS library. Accepted: mtt-s4000, mtt-s5000, or a .toml file "
-            "that extends one of them."
+            f"--arch={arch.name} has no MUTLASS or CUTLASS library. Accepted: mtt-s4000, mtt-s5000, "
+            "h100-sxm, h200-sxm, or a .toml file that extends one of them."
         )
     simt = (
         Operation(22, "simt", "f32", layouts, "f32", "f32", tile, 2, (1, 1, 1), 2)
-        for layouts, tile in product(_LAYOUTS, _SIMT_TILES)
+        for layouts, tile in product(LAYOUTS, _SIMT_TILES)
     )
     return [*simt, *(_mp22_tensor() if capability == 22 else _mp31_tensor(arch))]
 
@@ -137,7 +146,7 @@ def library_of(arch: Arch) -> list[Operation]:
 def _mp22_tensor() -> Iterator[Operation]:
     for dtype, outputs in _MP22_OUTPUTS.items():
         size = FORMATS[dtype].bits // 8
-        for output, layouts, (m, n) in product(outputs, _LAYOUTS, _MP22_TILES):
+        for output, layouts, (m, n) in product(outputs, LAYOUTS, _MP22_TILES):
             tile, instruction = (m, n, 64 // size), (32, 32, 32 // size)
             yield Operation(22, "tensorop", dtype, layouts, output, output, tile, 2, instruction, 16 // size)
 
@@ -149,7 +158,7 @@ def _mp31_tensor(arch: Arch) -> Iterator[Operation]:
             Problem.model_validate({"m": 1, "n": 1, "k": 1, "dtype": dtype, "layout_b": "column"}), arch
         )
         tiles = _MP31_FP8_TILES if dtype in ("e4m3", "e5m2") else _MP31_TILES
-        layouts = [("row", "column")] if dtype == "tf32" else _LAYOUTS
+        layouts = [("row", "column")] if dtype == "tf32" else LAYOUTS
         for (c, d), layout, (m, n, k_bytes, stages) in product(outputs, layouts, tiles):
             if sides := chip.instructions.largest_dividing(m, n):
                 k = k_bytes // size

@@ -1,15 +1,19 @@
 """Each problem with each kernel that it selects, and what simulating them gives."""
 
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.cases.case import Layer
+from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import FORMATS
 from simgemm.run.simulation import run_layers
 from simgemm.support.errors import SimgemmError
-from simgemm.vendors.profiler.flags import ARGUMENTS, MAX_RUNS, PROBLEM_DEFAULTS, Options
-from simgemm.vendors.profiler.library import VOID, Operand, Operation, library_of
+from simgemm.vendors.profiler.flags import CUTLASS_DEFAULTS, MAX_RUNS, PROBLEM_DEFAULTS, Options
+from simgemm.vendors.profiler.hopper import hopper_library
+from simgemm.vendors.profiler.library import Operation, mutlass_library
+from simgemm.vendors.profiler.operands import VOID, Operand
 
 MAX_SELECTIONS = 2000
 
@@ -19,7 +23,7 @@ class Run:
     problem_id: int
     operation: Operation
     problem: dict[str, Any]
-    """m, n, k, alpha, beta and batch_count."""
+    """m, n, k, alpha, beta and batch_count, and the arguments of CUTLASS's scheduler."""
     is_selected: bool = True
     disposition: str = "not_run"
     runtime_ms: float | None = None
@@ -29,7 +33,7 @@ class Run:
     @property
     def arguments(self) -> dict[str, Any]:
         values = self.operation.arguments | self.problem
-        return {name: values[name] for name in ARGUMENTS}
+        return {name: values[name] for name in self.operation.profiler.arguments}
 
     @property
     def bytes(self) -> int:
@@ -57,12 +61,21 @@ class Run:
 
 
 def plan_runs(options: Options, arch: Arch) -> list[Run]:
-    library = [operation for operation in library_of(arch) if options.selects(operation.name)]
+    is_hopper = "triton-tma" in arch.kernels
+    whole = hopper_library(arch, options) if is_hopper else mutlass_library(arch)
+    library = [operation for operation in whole if options.selects(operation.names)]
+    defaults = PROBLEM_DEFAULTS | (CUTLASS_DEFAULTS if is_hopper else {})
+    if not is_hopper and (
+        options.space.keys() & CUTLASS_DEFAULTS or options.enable_best_kernel_for_fixed_shape
+    ):
+        raise SimgemmError(
+            f"Only CUTLASS's profiler splits k or orders the tiles, and {arch.name} runs MUTLASS."
+        )
     # Most problems of a sweep differ only in their sizes, and so select the same kernels.
     selections: dict[tuple[Any, ...], list[tuple[Operation, bool]]] = {}
     planned, count = [], 0
     for asked in options.problems():
-        problem = {name: asked.pop(name, default) for name, default in PROBLEM_DEFAULTS.items()}
+        problem = {name: asked.pop(name, default) for name, default in defaults.items()}
         key = (*asked.values(), bool(problem["beta"]))
         if key not in selections:
             if len(selections) == MAX_SELECTIONS:
@@ -85,6 +98,8 @@ def plan_runs(options: Options, arch: Arch) -> list[Run]:
         raise SimgemmError(
             f"No kernel of the library for {arch.name} matches these flags. "
             f"`simgemm profile --arch={options.arch} --mode=enumerate` lists them."
+            + " Only the persistent warp-specialised kernels of sm90 are modelled, without stream-K."
+            * is_hopper
         )
     return runs
 
@@ -102,9 +117,21 @@ def _satisfies(operation: Operation, asked: dict[str, Any], reads_c: bool) -> bo
 def simulate_run(run: Run, options: Options, arch: Arch) -> Run:
     if not run.is_selected:
         return replace(run, remark="The kernel does not match the arguments.")
+    if not options.enable_best_kernel_for_fixed_shape:
+        return _simulated(run, options, arch)
+    orders = combinations(
+        {name: run.problem[name] for name in options.space.keys() & run.problem},
+        raster_order=("along_n", "along_m"),
+        swizzle_size=(1, 2, 4, 8),
+    )
+    runs = (_simulated(replace(run, problem=run.problem | order), options, arch) for order in orders)
+    return min(runs, key=lambda each: each.runtime_ms or inf)
+
+
+def _simulated(run: Run, options: Options, arch: Arch) -> Run:
     cache = "warm" if options.workspace_count == 1 else "cold"
-    values = {"arch": arch, "l2": cache, **run.problem, **run.operation.case_values}
     try:
+        values = {"arch": arch, "l2": cache, **run.operation.case_values(run.problem)}
         result = run_layers(
             [Layer(values, f"in problem {run.problem_id}")],
             {},

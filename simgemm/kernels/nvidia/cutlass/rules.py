@@ -121,10 +121,10 @@ class Build:
             yield f"no int8 instruction is {self.instruction_width} wide"
         # A swapped ping-pong tile of 256 rows compiles, and gave wrong values on an H100.
         if problem.scale_group_k and (rows.tile != 128 or params.swap_ab or not self.is_cooperative):
-            yield "its scaled kernel is known to be right only as cooperative, unswapped and with tile_m = 128"
+            yield "its scaled kernel is known to be right only cooperative and unswapped, with tile_m = 128"
         sums_bytes = rows.tile * columns.tile * FORMATS[problem.acc_dtype].bytes / (1 + self.is_cooperative)
         if params.loads == "threads" and sums_bytes > _MOST_SUMS_BYTES_WITHOUT_TMA:
-            yield "with loads = threads its consumers get no registers from the producer, and this tile spills"
+            yield "with loads = threads its consumers have fewer registers, and this tile spills"
         if problem.scale_group_k not in (None, params.tile_k):
             yield "its scaled kernel needs tile_k = scale_group_k"
         for side, sharing in ((rows, columns.cluster), (columns, rows.cluster)):

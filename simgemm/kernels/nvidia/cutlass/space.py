@@ -19,7 +19,7 @@ def cutlass_space(chip: Chip, given: Mapping[str, Any]) -> Iterator[Choices]:
     if values["loads"] == "threads":
         values["epilogue"] = given.get("epilogue", "direct")
     if chip.problem.scale_group_k:
-        values["tile_k"] = given.get("tile_k", chip.problem.scale_group_k)
+        values |= {"tile_m": 128, "tile_k": chip.problem.scale_group_k, **given}
     persistent = given.get("persistent", True)
     schedules = ("cooperative", "ping-pong") if persistent else ("cooperative",)
     for groups in combinations(given, schedule=schedules, swap_ab=(False, True), consumers=[1 + persistent]):
