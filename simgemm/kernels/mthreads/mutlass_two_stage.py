@@ -152,7 +152,7 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
         for operand, side in (("a", params.tile_m), ("b", params.tile_n)):
             extents = (params.tile_k, side)[:: 1 if contiguous_axis(problem, operand) == "k" else -1]
             is_too_wide = extents[0] > threads * params.alignment
-            if is_too_wide or not threads_tile_a_copy(threads, *extents, params.alignment):
+            if is_too_wide or not threads_tile_a_copy(threads, extents, params.alignment):
                 yield (
                     f"its {threads} threads, with {params.alignment} elements each, do not cover "
                     f"{operand.upper()}'s tile evenly"

@@ -23,8 +23,12 @@ def access_bytes(problem: Problem, operands: str = "ab") -> int:
     return gcd(WIDEST_ACCESS_BYTES, *pitches)
 
 
-def threads_tile_a_copy(threads: int, contiguous: int, other: int, alignment: int) -> bool:
-    """Whether a block's threads, each with one access of `alignment` elements, cover a tile evenly."""
+def threads_tile_a_copy(threads: int, extents: tuple[int, ...], alignment: int) -> bool:
+    """Whether a block's threads, each with one access of `alignment` elements, cover a tile evenly.
+
+    The tile's contiguous extent comes first.
+    """
+    contiguous, other = extents
     along = min(threads, contiguous // alignment)
     return along > 0 and not (
         contiguous % (along * alignment) or threads % along or other % (threads // along)

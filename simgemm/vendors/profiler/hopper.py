@@ -98,7 +98,12 @@ class HopperOperation(Operation):
 
     def fitted(self, arch: Arch) -> "HopperOperation | None":
         """With as many stages as fit, or None if CUTLASS cannot build it or its sums spill."""
-        values = {"m": 1, "n": 1, "k": 1, "beta": float(self.c_dtype != VOID)} | self.operand_values
+        values: dict[str, Any] = {
+            "m": 1,
+            "n": 1,
+            "k": 1,
+            "beta": float(self.c_dtype != VOID),
+        } | self.operand_values
         tile = dict(zip(("tile_m", "tile_n", "tile_k"), values.pop("tile"), strict=True))
         problem = Problem.model_validate(values | ({"promote_k": _PROMOTED_K} if self.promotes else {}))
         params = SpecializedParams.model_construct(**self._own_values | tile)

@@ -145,7 +145,7 @@ class Build:
             yield f"{sharing} blocks cannot each load whole groups of 8 rows of {side.operand.upper()}'s tile"
         if self.params.loads == "threads":
             extents = (self.params.tile_k, side.tile)[:: 1 if is_k_major else -1]
-            if not threads_tile_a_copy(_GROUP_THREADS, *extents, self.alignment(side.operand)):
+            if not threads_tile_a_copy(_GROUP_THREADS, extents, self.alignment(side.operand)):
                 yield f"the producer's threads do not cover {side.operand.upper()}'s tile evenly"
 
     def alignment(self, operand: str, dtype: str | None = None) -> int:

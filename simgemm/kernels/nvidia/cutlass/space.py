@@ -33,7 +33,7 @@ def cutlass_space(chip: Chip, given: Mapping[str, Any]) -> Iterator[Choices]:
 
 def _builds(chip: Chip, values: Choices) -> Iterator[Build]:
     def build_of(tiles: Choices) -> Build:
-        unchosen = {"stages": 2, "raster_order": "along-m"}
+        unchosen: Choices = {"stages": 2, "raster_order": "along-m"}
         return Build(chip.problem, SpecializedParams.model_construct(**unchosen | values | tiles))
 
     def is_legal(tiles: Choices) -> bool:
