@@ -45,6 +45,8 @@ def test_names_of_cutlass_3_and_of_other_tiles_select_their_kernels(cli, tmp_pat
     (tmp_path / "list.txt").write_text(f"{NAME.replace('gemm', 's64x256x16gemm')}\r\n{other}\r\n")
     out = cli("profile", f"--kernels-file={tmp_path / 'list.txt'}", "--mode=enumerate").out
     assert set(out.split()) == {NAME, other}
+    (tmp_path / "list.txt").write_text("\n")
+    assert "names no kernel" in cli("profile", f"--kernels-file={tmp_path / 'list.txt'}").err
 
 
 def test_the_best_order_is_the_fastest_of_the_eight(cli, tmp_path):

@@ -158,7 +158,9 @@ def read_flags(words: Sequence[str]) -> Options:
         else:
             setattr(options, name, _option(name, text, items))
     if options.kernels_file:
-        options.kernels += files.read_text(options.kernels_file, _MAX_KERNELS_FILE_BYTES).split()
+        if not (listed := files.read_text(options.kernels_file, _MAX_KERNELS_FILE_BYTES).split()):
+            raise SimgemmError(f"{options.kernels_file} names no kernel. Write one pattern on each line.")
+        options.kernels += listed
     if "arch" not in texts and _is_for_cutlass(texts, [program, *options.kernels]):
         options.arch = "h100-sxm"
     if (count := math.prod(map(len, options.space.values()))) > MAX_RUNS:
