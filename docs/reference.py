@@ -11,12 +11,12 @@ from pydantic.fields import FieldInfo
 
 import simgemm
 from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
-from simgemm.cases.case import FEATURES
 from simgemm.cases.names import ALIASES, TRIPLES, squeeze
 from simgemm.cli import make_app
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.numerics.formats import _SPELLINGS as TYPE_SPELLINGS
 from simgemm.numerics.formats import FORMATS
+from simgemm.operators import OPERATORS
 from simgemm.operators.gemm import Problem
 
 MARK = "<!-- reference.py writes from here to the end -->\n"
@@ -80,7 +80,7 @@ def value_rows(fields: dict[str, FieldInfo], aliases: dict[str, str], without: s
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         if not all(f"`{choice}`" in meaning for choice in choices):
             meaning += f" One of {code(choices)}."
-        default = default_of(field, "required" if name in ("m", "n", "k") else without)
+        default = default_of(field, "required" if name in ("m", "n", "k", "q_len", "head_dim") else without)
         yield [f"`{name}`", default, meaning, code(others(name, aliases))]
 
 
@@ -91,6 +91,9 @@ def others(name: str, aliases: dict[str, str]) -> list[str]:
 def case_values() -> Iterator[str]:
     yield from ("", "## The problem")
     yield from table("Value | Default | Meaning | Also", value_rows(Problem.model_fields, ALIASES, ""))
+    for op, operator in list(OPERATORS.items())[1:]:
+        yield from ("", f"## `op = {op}`")
+        yield from table("Value | Default | Meaning | Also", value_rows(operator.model_fields, ALIASES, ""))
     yield from ("", "## Types")
     types = [
         (f"`{name}`", str(each.bits), f"`{each.storage_name}`", code(TYPE_SPELLINGS.get(name, ())))
@@ -103,7 +106,7 @@ def case_values() -> Iterator[str]:
     for kernel in map(kernel_named, kernel_names()):
         fields = kernel.Params.model_fields
         aliases = {alias: own for alias, own in kernel.aliases.items() if alias not in ALIASES}
-        features = code(name for name in FEATURES if name in kernel.features)
+        features = code(name for name in Problem.FEATURES if name in kernel.features)
         yield from ("", f"## `{kernel.name}`", "", inspect.getdoc(kernel).partition("\n")[0])
         yield f"Optional features: {features or 'none'}."
         yield from table("Value | Default | Meaning | Also", value_rows(fields, aliases, "chosen"))

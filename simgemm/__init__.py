@@ -3,20 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `simgemm --help` does not wait for numpy.
 _HOMES = {
+    "Function": "program",
+    "Gather": "program",
     "Kernel": "kernels.shared.kernel",
     "Layout": "numerics.layout",
     "Program": "program",
     "Result": "run.result",
     "Semaphore": "program",
     "SimgemmError": "support.errors",
-    "Size": "operators.gemm",
+    "Size": "operators.values",
     "Tile": "program",
     "TileGrid": "program",
-    "Values": "operators.gemm",
+    "Values": "operators.values",
+    "WorkList": "program",
     "calibrate": "calibration.fitting",
     "compare": "explore.comparing",
     "dequantize_mx": "numerics.mx",
@@ -58,12 +61,15 @@ if TYPE_CHECKING:
     from simgemm.numerics.mx import pack_fp4 as pack_fp4
     from simgemm.numerics.mx import quantize_mx as quantize_mx
     from simgemm.numerics.mx import unpack_fp4 as unpack_fp4
-    from simgemm.operators.gemm import Size as Size
-    from simgemm.operators.gemm import Values as Values
+    from simgemm.operators.values import Size as Size
+    from simgemm.operators.values import Values as Values
+    from simgemm.program import Function as Function
+    from simgemm.program import Gather as Gather
     from simgemm.program import Program as Program
     from simgemm.program import Semaphore as Semaphore
     from simgemm.program import Tile as Tile
     from simgemm.program import TileGrid as TileGrid
+    from simgemm.program import WorkList as WorkList
     from simgemm.run.matmul import matmul as matmul
     from simgemm.run.result import Result as Result
     from simgemm.run.simulation import estimate as estimate

@@ -15,7 +15,7 @@ from simgemm.kernels.arm.sme.caches import level_holding
 from simgemm.kernels.arm.sme.calls import Call, body_of
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.layout import Layout, Mode
-from simgemm.operators.gemm import MAX_DIMENSION
+from simgemm.operators.values import MAX_DIMENSION
 from simgemm.run.matmul import matmul
 from simgemm.support.errors import SimgemmError
 
@@ -118,7 +118,7 @@ class Core:
         loads_c = atom.loads_c and not is_store
         call = Call(arch, arch.model_dump_json(), atom, depth, (level, level, level), loads_c, is_store)
         # The store goes on in the streaming mode that the multiply started.
-        cycles = run_program(body_of(call), fold=True).cycles - is_store * arch.start_cycles
+        cycles = run_program(body_of(call)).cycles - is_store * arch.start_cycles
         self.cycles += cycles
         return cycles
 

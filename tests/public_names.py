@@ -25,13 +25,14 @@ from simgemm.explore.tuning import Tiling, Tuning
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.numerics import formats, layout
 from simgemm.numerics.units import UNITS
+from simgemm.operators import OPERATORS
 from simgemm.operators.gemm import Problem
+from simgemm.program import Agent
 from simgemm.program.ops import Ring, Slot
 from simgemm.program.program import Phase
-from simgemm.program.tile import Agent
 from simgemm.support import files
 from simgemm.values.differences import Differences
-from simgemm.values.ordering import Race
+from simgemm.values.races import Race
 from simgemm.values.verification import Verification
 from simgemm.vendors.profiler import flags as profiler_flags
 from simgemm.views.plots import VIEWS
@@ -50,10 +51,19 @@ CLASSES = {
     "kupl.md": [simgemm.kupl.Core],
     "own-kernel.md": [
         *(simgemm.Kernel, simgemm.Program, simgemm.TileGrid, simgemm.Tile, simgemm.Semaphore),
+        *(simgemm.WorkList, simgemm.Function, simgemm.Gather),
         *(Phase, Ring, Slot, Agent),
     ],
 }
-MADE_BY_USERS = (simgemm.Layout, simgemm.kupl.Core, simgemm.TileGrid, simgemm.Semaphore)
+MADE_BY_USERS = (
+    simgemm.Layout,
+    simgemm.kupl.Core,
+    simgemm.TileGrid,
+    simgemm.Semaphore,
+    simgemm.WorkList,
+    simgemm.Function,
+    simgemm.Gather,
+)
 
 
 def named_in(page, pattern=r"\w+"):
@@ -82,8 +92,9 @@ def parameters(function, public=None):
 
 
 def attributes(kind):
-    assigned = re.findall(r"self\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", inspect.getsource(kind))
     bases = [base for base in kind.__mro__ if base.__module__.startswith("simgemm")]
+    source = "".join(map(inspect.getsource, bases))
+    assigned = re.findall(r"self\.(\w+)(?=(?:, self\.\w+)*(?::[^=\n]+)? = )", source)
     return set(assigned).union(*map(vars, bases), *map(inspect.get_annotations, bases))
 
 
@@ -121,6 +132,9 @@ def choices(model):
 def case_names():
     defaults = [f"{name}={f.default}" for name, f in Problem.model_fields.items() if not f.is_required()]
     yield "problem", [*Problem.model_fields, *defaults, *choices(Problem)]
+    for op, operator in list(OPERATORS.items())[1:]:
+        defaults = [f"{name}={f.default}" for name, f in operator.model_fields.items() if not f.is_required()]
+        yield f"op {op}", [*operator.model_fields, *defaults, *choices(operator)]
     for kernel in map(kernel_named, kernel_names()):
         yield (
             f"kernel {kernel.name}",

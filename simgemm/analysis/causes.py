@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from math import prod
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from simgemm.analysis.critical_path import CriticalPath, critical_path
 from simgemm.analysis.stalls import find_stalls, of_kind
 from simgemm.engine.prices import price_of
 from simgemm.engine.trace import Trace
-from simgemm.program import Phase, Program
+from simgemm.program import AnyPhase, AnyProgram
 from simgemm.support.integers import ceil_div
 
 _MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "clock", "idle_cores")
@@ -51,6 +50,7 @@ class Breakdown:
 
 
 def break_down(trace: Trace) -> Breakdown:
+    trace = trace.weighted
     program, path = trace.program, critical_path(trace)
     stalls = find_stalls(trace, path)
     cycles, pacing = stalls.cycles, stalls.pacing_cycles
@@ -108,8 +108,8 @@ def _blame_full_level(trace: Trace, cycles: dict[str, float], pacing: dict[str, 
             table["free_slot"] *= 1 - share
 
 
-def _raise_matrix_time(cycles: dict[str, float], even_share: float, program: Program) -> None:
-    """The path may run on a core with little work, or through a stretch that folding has distorted."""
+def _raise_matrix_time(cycles: dict[str, float], even_share: float, program: AnyProgram) -> None:
+    """The path may run on a core with little work, or on one that stands for others."""
     apart = ("matrix", "launch", *(phase.name for phase in program.phases))
     waits = [cause for cause in cycles if cause not in apart]
     waiting = sum(cycles[cause] for cause in waits)
@@ -125,26 +125,15 @@ def _even_shares(trace: Trace) -> list[float]:
     pipe = arch.pipes[arch.matrix_pipe(program.problem.dtype)]
     units = ceil_div(program.granted_cores, pipe.shared_by_cores)
     peak_macs_per_cycle = pipe.macs_per_cycle[program.problem.dtype] * units
-    ops = [
-        (op, tiles * prod(op.loop_counts))
-        for phase in program.phases
-        for shape, tiles in phase.census.items()
-        for op in phase.script(shape).ops
-        if op.kind == "mma"
-    ]
-    # Only the engine knows the price of an op that is timed by its body.
-    bodies = {each.op.body: each.hold_cycles for each in trace.templates if each.op.body}
-    held = sum(
-        count * (bodies[op.body] if op.body and op.body in bodies else price_of(op, arch).hold_cycles)
-        for op, count in ops
-    )
+    ops = [(op, runs) for phase in program.phases for op, runs in phase.op_runs.items() if op.kind == "mma"]
+    held = sum(runs * price_of(op, arch).hold_cycles for op, runs in ops)
     useful = program.problem.flops / 2 / peak_macs_per_cycle
-    padded = sum(prod(op.size) * count for op, count in ops) / peak_macs_per_cycle
+    padded = sum(op.macs * runs for op, runs in ops) / peak_macs_per_cycle
     shares = list(accumulate([useful, padded, held / units], max))
     return [*shares, shares[-1] / trace.clock_share]
 
 
-def _label(cause: str, program: Program) -> str:
+def _label(cause: str, program: AnyProgram) -> str:
     if cause == "idle_cores" and all(phase.waves == 1 for phase in program.phases if _multiplies(phase)):
         return "idle cores"
     if cause in _LABELS:
@@ -154,17 +143,17 @@ def _label(cause: str, program: Program) -> str:
     return f"waiting for the {cause} pipe" if cause in program.arch.pipes else f"the {cause} phase"
 
 
-def _multiplies(phase: Phase) -> bool:
-    return any(op.kind == "mma" for op in phase.script(next(iter(phase.census))).ops)
+def _multiplies(phase: AnyPhase) -> bool:
+    return any(op.kind == "mma" for op in phase.op_runs)
 
 
-def _limiter_text(limiter: str, program: Program) -> str:
+def _limiter_text(limiter: str, program: AnyProgram) -> str:
     if limiter in program.arch.memory:
         return f"{limiter} bandwidth"
     return _LIMITERS.get(limiter) or _label(limiter, program).removeprefix("waiting for ")
 
 
-def _sentence(program: Program, causes_us: dict[str, float], limiter: str) -> str:
+def _sentence(program: AnyProgram, causes_us: dict[str, float], limiter: str) -> str:
     total = sum(causes_us.values())
     shares = {cause: each / total for cause, each in causes_us.items()}
     text = f"Bound by {_limiter_text(limiter, program)}"

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.engine.trace import TRAILED, Trace
+from simgemm.engine.lowered import TRAILED
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 
 

@@ -19,6 +19,7 @@ class PipeUse:
 
 def pipe_uses(trace: Trace) -> dict[str, PipeUse]:
     """A folded run chooses other cores in each phase, so phases are averaged apart and joined by length."""
+    trace = trace.weighted
     arch, busy_until = trace.program.arch, trace.busy_until
     shares, lengths = np.zeros((2, len(trace.program.phases), len(arch.pipes)))
     phase_of_op, begin = trace.tiles.phase[trace.tile], trace.launch_cycles
@@ -35,7 +36,6 @@ def pipe_uses(trace: Trace) -> dict[str, PipeUse]:
             weights = np.maximum(weights / pipe.shared_by_cores, np.minimum(weights, 1))
             own = rows[pipes == number]
             by_core = _busy_cycles(trace.core[own], trace.start[own], busy_until[own], arch.cores)
-            # Folding stretches each core by itself, so the turns of those that share a pipe are added up.
             busy = np.minimum(np.add.reduceat(by_core, first_cores), running)
             used = running > 0
             shares[phase, number] = np.average(busy[used] / running[used], weights=weights[used])

@@ -12,7 +12,7 @@ from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 
 if TYPE_CHECKING:
-    from simgemm.values.ordering import Race
+    from simgemm.values.races import Race
     from simgemm.values.verification import Verification
 
 RATIO_COLUMNS = "Ratio columns"
@@ -39,7 +39,7 @@ class Outcome:
 
     @property
     def cycles(self) -> float:
-        return self.trace.cycles
+        return self.trace.total_cycles
 
     @property
     def time_us(self) -> float:
@@ -47,7 +47,7 @@ class Outcome:
 
     @property
     def tflops(self) -> float:
-        return self.resolved.problem.flops / self.time_us / 1e6
+        return int(self.resolved.problem.flops) / self.time_us / 1e6
 
     @property
     def peak_share(self) -> float:
@@ -59,7 +59,7 @@ class Outcome:
 
     @property
     def folded(self) -> bool:
-        return self.trace.folded
+        return self.trace.may_fold
 
     @property
     def verified(self) -> bool | None:

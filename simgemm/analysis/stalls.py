@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.analysis.critical_path import CriticalPath
-from simgemm.engine.trace import FIRST_SEMAPHORE, TRAILED, Trace
+from simgemm.engine.lowered import FIRST_SEMAPHORE, TRAILED
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 
 _GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch")
@@ -146,8 +147,8 @@ class _Busy:
         starts, ends, trailed = trace.start[rows], trace.release[rows], trace.limit[rows] == TRAILED
         if not trailed.any():
             return np.asarray(starts)
-        cycles = np.array([template.hold_cycles for template in trace.templates])[trace.template[rows]]
+        cycles = np.array([template.price.hold_cycles for template in trace.templates])[trace.template[rows]]
         if trace.folded and not trailed.all():
-            # A folded trace is stretched here as much as it is at the ops nearby.
+            # Ops that stand for others count for more time, here as much as nearby.
             cycles *= np.interp(ends, ends[~trailed], ((ends - starts) / cycles)[~trailed])
         return np.where(trailed, np.maximum(starts, ends - cycles), starts)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from simgemm.arch.keys import own_keys
 from simgemm.arch.levels import in_order, names_main_memory
+from simgemm.arch.migration import announce_dropped, from_version_1, is_retired
 from simgemm.arch.schema import FORMAT_VERSION, MAX_CORES, Arch, flatten
 from simgemm.numerics.units import UNITS
 from simgemm.support import files
@@ -41,9 +42,12 @@ def with_changes(arch: Arch, changes: Mapping[str, Any], where: str = "set") -> 
     """A copy with some numbers changed. A key may be any unambiguous ending of a dotted key."""
     if not changes:
         return arch
+    announce_dropped([key for key, _ in flatten(changes) if is_retired(key)], where)
     table = arch.model_dump()
     given: dict[str, Any] = {}
     for short_key, value in flatten(changes):
+        if is_retired(short_key):
+            continue
         key = full_key(arch, short_key, where)
         if key in given and str(given[key]) != str(value):
             raise SimgemmError(f"{key} ({where}) is given twice, as {given[key]} and as {value}.")
@@ -69,7 +73,7 @@ def full_key(arch: Arch, short_key: str, where: str = "set") -> str:
         for key, value in flatten(arch.model_dump(exclude={"format_version", "accuracy", "sources"}))
         if not isinstance(value, str) or key.endswith(".arithmetic")
     }
-    if short_key in values:
+    if short_key in values or is_retired(short_key):
         return short_key
     if (key := respelt(short_key, values)) in values:
         return key
@@ -136,8 +140,12 @@ def _read(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], dict[
         raise SimgemmError(f"The `extends` of {path} is circular: {chain}.")
     if len(children) >= MAX_EXTENDS:
         raise SimgemmError(f"{children[0]} extends a chain of more than the limit of {MAX_EXTENDS} files.")
-    if (version := own.get(respelt("format_version", own), FORMAT_VERSION)) != FORMAT_VERSION:
-        raise SimgemmError(f"{path} has format_version {version!r}; this simgemm reads {FORMAT_VERSION}.")
+    if (version := own.get(respelt("format_version", own))) in (None, 1):
+        own = from_version_1(own, version is not None, f"in {path}")
+    elif version != FORMAT_VERSION:
+        raise SimgemmError(
+            f"{path} has format_version {version!r}; this simgemm reads 1 and {FORMAT_VERSION}."
+        )
     table: dict[str, Any] = {}
     provenance: dict[str, dict[str, Any]] = {}
     if parent := _parent(path, own):

@@ -16,11 +16,12 @@ from pydantic import (
 from simgemm.numerics.formats import format_named
 from simgemm.support.errors import SimgemmError, unknown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CORES = 4096
 
-Role = Literal["load", "move", "matrix", "vector", "store"]
+Role = Literal["load", "move", "matrix", "vector", "special", "store"]
 Mark = Literal["documented", "derived", "measured", "fitted", "assumed"]
+_STAND_INS: dict[Role, Role] = {"store": "load", "special": "vector"}
 
 
 def _type_name(name: str) -> str:
@@ -63,7 +64,10 @@ class Buffer(Record):
 class Pipe(Record):
     """A unit that starts the ops given to it in order."""
 
-    role: Role = Field(description="What it does. A `load` pipe also stores if no pipe has the role `store`.")
+    role: Role = Field(
+        description="What it does. `special` is for exp and its like. A `load` pipe "
+        "stands in for a missing `store`, and a `vector` pipe for a missing `special`."
+    )
     shared_by_cores: int = Field(1, gt=0, description="How many neighbouring cores use the same one.")
     queue_depth: int = Field(32, gt=0, description="Unfinished ops that one agent may have in it.")
     issue_cycles: NonNegativeFloat = Field(0, description="The agent's own time to issue an op.")
@@ -108,7 +112,9 @@ class Pipe(Record):
     queue_instructions: PositiveFloat | None = Field(
         None, description="Matrix instructions that may be waiting before the issuing agent stalls."
     )
-    arithmetic: str = Field("fma-chain", description="The name of the rule by which it adds products.")
+    arithmetic: str = Field(
+        "fma-chain", description="The name of the rule by which it adds products or takes powers."
+    )
     elements_per_cycle: PositiveFloat | None = Field(None, description="Rate of element-wise work.")
 
 
@@ -152,19 +158,10 @@ class Level(Record):
         1, gt=0, description="Consecutive blocks whose identical reads can arrive as one."
     )
     merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
-    drifted_merge_cores: int = Field(1, gt=0, description="`merge_cores` once blocks have drifted apart.")
-    drifted_merge_share: float = Field(1, ge=0, le=1, description="`merge_share` once they have.")
-    drift_while_running: NonNegativeFloat = Field(
-        0, description="Drift during a block's own run, over the drift that comes of replacing blocks."
-    )
-    drift_spread: NonNegativeFloat = Field(
-        0,
-        description="How far apart drifted blocks are, as a share of a block's run. A cache must span that.",
-    )
     drift_bytes: PositiveFloat | None = Field(
         None,
-        description="Bytes that a core loads before 63% of blocks are out of step. Never if omitted. Merging "
-        "and `drift_spread` count only the bytes that the level cannot deliver while the core multiplies.",
+        description="Bytes that a core loads before 63% of a crowd at one address has drifted apart. "
+        "Never if omitted.",
     )
 
     @model_validator(mode="after")
@@ -181,11 +178,13 @@ class Level(Record):
         even = -(-used_cores // -(-cores // (self.shared_by_cores or cores)))
         return even / min(even + self.uneven_cores, used_cores)
 
-    def copy_of(self, core: Any, cores: int) -> Any:
+    def copy_of(self, core: Any, cores: int, cluster: int = 1) -> Any:
         """Which copy of this level serves a core, or each of an array of cores."""
         size = self.shared_by_cores or cores
         if not self.interleaved:
             return core // size
+        # A cluster's cores lie together.
+        core = core // cluster if size >= cluster else core
         # Each round starts further on, so that every fourth tile, say, does not always meet the same copies.
         copies = -(-cores // size)
         rounds = core // copies
@@ -195,7 +194,7 @@ class Level(Record):
 class Arch(Record):
     """A chip."""
 
-    format_version: Literal[1] = Field(1, description="The version of this file format.")
+    format_version: Literal[2] = Field(2, description="The version of this file format.")
     name: str = Field(description="Taken from the file's name.")
     description: str = Field("", description="One line for `simgemm list`.")
     cores: int = Field(gt=0, le=MAX_CORES, description="Cores that can run a GEMM.")
@@ -236,8 +235,8 @@ class Arch(Record):
         for name, pipe in self.pipes.items():
             if pipe.role == role:
                 return name
-        if role == "store":
-            return self.pipe_for("load")
+        if role in _STAND_INS:
+            return self.pipe_for(_STAND_INS[role])
         raise SimgemmError(f"{self.name} has no pipe with the role {role!r}.")
 
     def matrix_pipe(self, dtype: str) -> str:

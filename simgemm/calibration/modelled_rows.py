@@ -72,7 +72,7 @@ def _predict(task: tuple[Measurement, Arch]) -> Prediction | str:
 def _time_us(result: Result, time_kind: str) -> float:
     if time_kind == "task":
         return result.time_us
-    trace, arch = result.trace, result.resolved.arch
+    trace, arch = result.trace.weighted, result.resolved.arch
     phases, cycles, begin = trace.tiles.phase[trace.tile], 0.0, 0.0
     for number, phase in enumerate(trace.program.phases):
         ops = phases == number
@@ -95,4 +95,6 @@ def _roofline_us(case: Case) -> float:
     level = next(holding, levels[-1])
     copies = -(-arch.cores // (level.shared_by_cores or arch.cores))
     bytes_per_us = level.rate_bytes_per_cycle(arch.clock_mhz) * copies * arch.clock_mhz
-    return max(problem.flops / arch.peak_tflops(problem.dtype) / 1e6, problem.least_bytes / bytes_per_us)
+    return float(
+        max(problem.flops / arch.peak_tflops(problem.dtype) / 1e6, problem.least_bytes / bytes_per_us)
+    )

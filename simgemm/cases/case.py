@@ -1,7 +1,7 @@
 """A case: one flat set of named values, from a scenario, flags, a row or keywords, checked and completed."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,14 +13,15 @@ from simgemm.arch import Arch, load_arch, with_changes
 from simgemm.arch.loading import at_own_speeds
 from simgemm.cases.names import all_spellings, expand, set_key, spellings
 from simgemm.kernels import blaming, guarded, kernel_from_file, kernel_named, kernel_names
-from simgemm.kernels.shared.kernel import Kernel
-from simgemm.operators.gemm import Problem, Values
-from simgemm.program import Program
+from simgemm.kernels.shared.kernel import AnyKernel, Kernel
+from simgemm.operators import OPERATORS
+from simgemm.operators.operator import Operator
+from simgemm.operators.values import Values
+from simgemm.program import AnyProgram, Program
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, invalid, shown, unknown
 from simgemm.support.spelling import respelt, slips_for, squeeze
 
-FEATURES = ("alpha", "beta", "has_bias", "split_k", "promote_k", *(f"scale_group_{axis}" for axis in "mnk"))
 _SCENARIO_KEYS = ("description", "format_version")
 
 
@@ -79,8 +80,9 @@ class Request:
 
     arch: Arch
     arch_name: str
-    family: type[Kernel[Any]]
-    problem: Problem
+    family: type[AnyKernel]
+    problem: Any
+    """An `Operator`: the one that the family runs."""
     given: dict[str, Any]
     """The kernel's own values."""
     tiling_arch: Arch | None = None
@@ -88,10 +90,11 @@ class Request:
 
     def changed(self, values: Mapping[str, Any]) -> "Request":
         """With some of the problem's or the kernel's values changed, by their own names."""
-        of_problem = {name: value for name, value in values.items() if name in Problem.model_fields}
+        operator = type(self.problem)
+        of_problem = {name: value for name, value in values.items() if name in operator.model_fields}
         given = self.given | {name: value for name, value in values.items() if name not in of_problem}
         problem = (
-            _validate(Problem, self.problem.model_dump() | of_problem, {}) if of_problem else self.problem
+            _validate(operator, self.problem.model_dump() | of_problem, {}) if of_problem else self.problem
         )
         return replace(self, problem=problem, given=given)
 
@@ -102,8 +105,11 @@ class Request:
 
     def check_features(self) -> None:
         family, problem = self.family, self.problem
-        for name in FEATURES:
-            if name not in family.features and getattr(problem, name) != Problem.model_fields[name].default:
+        for name in problem.FEATURES:
+            if (
+                name not in family.features
+                and getattr(problem, name) != type(problem).model_fields[name].default
+            ):
                 raise SimgemmError(
                     f"{name} = {getattr(problem, name)}: the kernel {family.name} has no {name}."
                 )
@@ -130,15 +136,15 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Case:
     request: Request
-    kernel: Kernel[Any]
-    program: Program
+    kernel: AnyKernel
+    program: AnyProgram
 
     @property
     def arch(self) -> Arch:
         return self.request.arch
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> Any:
         return self.request.problem
 
     @cached_property
@@ -147,16 +153,16 @@ class Case:
         family = self.request.family
         values = {"arch": self.request.arch_name, "kernel": _kernel_value(family)}
         changes = {"set": dict(self.arch.changes)} if self.arch.changes else {}
-        return values | self.problem.model_dump() | dict(self.kernel.params.model_dump()) | changes
+        return values | dict(self.problem.model_dump()) | dict(self.kernel.params.model_dump()) | changes
 
 
 class _ClassName(str):
     """The name of a kernel that was given as a class. No name finds that, so this one carries it."""
 
-    family: type[Kernel[Any]]
+    family: type[AnyKernel]
 
 
-def _kernel_value(family: type[Kernel[Any]]) -> str:
+def _kernel_value(family: type[AnyKernel]) -> str:
     if family.file or (family.__module__.startswith("simgemm.") and not vars(family).get("is_guarded")):
         return str(family.file or family.name)
     name = _ClassName(family.name)
@@ -171,18 +177,46 @@ def resolve(*layers: Layer) -> Case:
 
 def read_request(*layers: Layer) -> Request:
     arch, arch_name = _find_arch(layers)
-    family, unchanged = _find_kernel(layers, arch), arch
+    op = named_operator(layers)
+    if named := next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None):
+        return _read(layers, arch, arch_name, _find_kernel(named.get("kernel"), named, arch), op)
+    family = _find_kernel(_default_kernel(arch, op or "gemm"), None, arch)
+    request = _read(layers, arch, arch_name, family, op or "gemm")
+    chosen = family.library_choice(request.problem, request.tiling_arch or arch, request.given)
+    if chosen == family.name:
+        return request
+    return _read(layers, arch, arch_name, _find_kernel(chosen, None, arch), request.problem.op)
+
+
+def named_operator(layers: Sequence[Layer]) -> str | None:
+    for layer in reversed(layers):
+        if (name := layer.get("op")) is not None:
+            if (op := respelt(str(name), OPERATORS)) not in OPERATORS:
+                advice = "If that is a column of your own, rename it."
+                raise SimgemmError(f"{unknown('op', name, OPERATORS, layer.where)} {advice}")
+            return op
+    return None
+
+
+def _read(
+    layers: Sequence[Layer], arch: Arch, arch_name: str, family: type[AnyKernel], op: str | None
+) -> Request:
+    if op not in (None, *family.ops):
+        raise SimgemmError(f"The kernel {family.name} runs op = {' or '.join(family.ops)}, not {op}.")
+    operator, unchanged = OPERATORS[op or family.ops[0]], arch
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for layer in layers:
-        own = _own_names(layer, family)
+        own = _own_names(layer, family, operator)
         changes = {key: own.pop(name) for name in list(own) if (key := set_key(name))}
         arch = with_changes(arch, changes, layer.where)
         values |= own
         origins |= dict.fromkeys(own, layer.where)
-    of_problem = {name: value for name, value in values.items() if name in Problem.model_fields}
+    of_problem = {
+        name: value for name, value in values.items() if name in operator.model_fields and name != "op"
+    }
     of_kernel = {name: value for name, value in values.items() if name in family.Params.model_fields}
-    problem = _validate(Problem, of_problem, origins)
+    problem = _validate(operator, of_problem, origins)
     given = _validate(_all_optional(family.Params), of_kernel, origins).model_dump(exclude_unset=True)
     return Request(arch, arch_name, family, problem, given, at_own_speeds(unchanged, arch))
 
@@ -203,9 +237,17 @@ def _find_arch(layers: tuple[Layer, ...]) -> tuple[Arch, str]:
     raise SimgemmError(f"arch is missing. Accepted: {', '.join(files.shipped('arch'))}, or a .toml file.")
 
 
-def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
-    layer = next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None)
-    name = layer.get("kernel") if layer else arch.default_kernel
+def _default_kernel(arch: Arch, op: str) -> str:
+    """For another operator than the GEMM, the first of the chip's kernels that runs it."""
+    if op == "gemm":
+        return arch.default_kernel
+    for name in (arch.default_kernel, *arch.kernels):
+        if name in kernel_names() and op in kernel_named(name).ops:
+            return name
+    raise SimgemmError(f"No shipped kernel runs op = {op} on {arch.name}. Name one of your own with kernel.")
+
+
+def _find_kernel(name: Any, layer: Layer | None, arch: Arch) -> type[AnyKernel]:
     where = layer.where if layer else f"default_kernel of {arch.name}"
     name = name.family if isinstance(name, _ClassName) else name
     if isinstance(name, type) and issubclass(name, Kernel):
@@ -225,14 +267,14 @@ def _find_kernel(layers: tuple[Layer, ...], arch: Arch) -> type[Kernel[Any]]:
     return family
 
 
-def _own_names(layer: Layer, family: type[Kernel[Any]]) -> dict[str, Any]:
-    known = spellings(family)
+def _own_names(layer: Layer, family: type[AnyKernel], operator: type[Operator]) -> dict[str, Any]:
+    known = spellings(family, operator)
     values: dict[str, Any] = {}
     spelt: dict[str, str] = {}
     for key, value in layer.items():
         name = f"set.{set_key(key)}" if set_key(key) else known.get(squeeze(key))
         if name is None:
-            raise _refusal(key, family, layer.where)
+            raise _refusal(key, family, operator, layer.where)
         for single, each in expand(name, value, layer.where):
             if single in values and str(values[single]).removesuffix(".0") != str(each).removesuffix(".0"):
                 raise SimgemmError(
@@ -243,14 +285,18 @@ def _own_names(layer: Layer, family: type[Kernel[Any]]) -> dict[str, Any]:
     return values
 
 
-def _refusal(key: str, family: type[Kernel[Any]], where: str) -> SimgemmError:
+def _refusal(key: str, family: type[AnyKernel], operator: type[Operator], where: str) -> SimgemmError:
     for name, reason in family.refusals.items():
         if squeeze(name) == squeeze(key):
             return SimgemmError(f"{key} ({where}) is not accepted: {reason}")
+    for op, other in OPERATORS.items():
+        if all_spellings().get(squeeze(key)) in other.model_fields:
+            own_op = operator.model_fields["op"].default
+            return SimgemmError(f"{key} ({where}) is a value of op = {op}, but this case has op = {own_op}.")
     if squeeze(key) in all_spellings():
         own = ", ".join(family.Params.model_fields)
         return SimgemmError(f"{key} ({where}) is not a value of the kernel {family.name}. Its own: {own}.")
-    return unknown("name", key.replace("-", "_"), spellings(family).values(), where)
+    return unknown("name", key.replace("-", "_"), spellings(family, operator).values(), where)
 
 
 def _validate(model: type[Values], values: Mapping[str, Any], origins: Mapping[str, str]) -> Any:

@@ -7,8 +7,10 @@ from typing import Any
 
 from simgemm.arch.schema import flatten
 from simgemm.kernels import kernel_named, kernel_names
-from simgemm.kernels.shared.kernel import Kernel
-from simgemm.operators.gemm import Problem, Values
+from simgemm.kernels.shared.kernel import AnyKernel
+from simgemm.operators import OPERATORS
+from simgemm.operators.operator import Operator
+from simgemm.operators.values import Values
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze as squeeze
 
@@ -30,10 +32,17 @@ ALIASES = {
 
 
 @cache
-def spellings(kernel: type[Kernel[Any]]) -> dict[str, str]:
+def spellings(kernel: type[AnyKernel], operator: type[Operator] | None = None) -> dict[str, str]:
     """From each squeezed spelling that this kernel accepts to the value's own name."""
-    own = ["arch", "kernel", "set", *Problem.model_fields, *kernel.Params.model_fields]
-    own += [name for name, parts in TRIPLES.items() if parts[0] in own]
+    operators = [operator] if operator else [OPERATORS[op] for op in kernel.ops]
+    own = [
+        "arch",
+        "kernel",
+        "set",
+        *(name for each in operators for name in each.model_fields),
+        *kernel.Params.model_fields,
+    ]
+    own += [name for name, parts in TRIPLES.items() if set(parts) <= set(own)]
     names = {name: name for name in own} | ALIASES | dict(kernel.aliases)
     return {squeeze(spelling): name for spelling, name in names.items() if name in own}
 
@@ -69,7 +78,10 @@ def expand(name: str, value: Any, origin: str) -> Iterator[tuple[str, Any]]:
 @cache
 def switches() -> frozenset[str]:
     """The values that are true or false."""
-    models: list[type[Values]] = [Problem, *(kernel_named(name).Params for name in kernel_names())]
+    models: list[type[Values]] = [
+        *OPERATORS.values(),
+        *(kernel_named(name).Params for name in kernel_names()),
+    ]
     return frozenset(
         name for model in models for name, field in model.model_fields.items() if field.annotation is bool
     )

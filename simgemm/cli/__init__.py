@@ -7,6 +7,7 @@ import pkgutil
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
@@ -42,7 +43,8 @@ def make_app() -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        with _ending_tidily(), forgiving_streams(), printable_output():
+        with _ending_tidily(), forgiving_streams(), printable_output(), warnings.catch_warnings():
+            warnings.showwarning = _show_warning
             make_app()(args=arguments, prog_name="simgemm")
     except SimgemmError as error:
         _refuse(str(error))
@@ -56,6 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         _refuse(f"Cannot write the output: {error.strerror}.")
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"simgemm: warning: {message}", file=sys.stderr)
 
 
 def _refuse(message: str) -> NoReturn:

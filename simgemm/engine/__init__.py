@@ -1,5 +1,5 @@
-"""Gives each op of a program its times, with simpy. It knows no chip or kernel by name."""
+"""Gives each op of a program its times. It knows no chip, kernel or operator by name."""
 
-from simgemm.engine.running import run_program, time_body
+from simgemm.engine.running import run_program, time_alone
 
-__all__ = ["run_program", "time_body"]
+__all__ = ["run_program", "time_alone"]

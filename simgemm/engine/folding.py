@@ -1,151 +1,166 @@
-"""A small plan that stands for a large one: a core for each class of alike cores, and a few waves.
+"""A small plan that stands for a large one: a few of its cores, and a sample of its waves.
 
-The first and last waves are run as they are. A few stand-ins, in the order of the tiles that they stand for,
-take the place of all the waves between.
+A fold that leaves out only exact copies is right. Any other is checked once it has run. If it is in doubt,
+the phase is run again with less left out.
 """
 
+from heapq import heapreplace
 from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.engine.classes import CoreClass, class_links, core_classes
-from simgemm.engine.plan import Plan
+from simgemm.engine.alike_cores import fold_cores, unit_size
+from simgemm.engine.plan import Plan, all_cores
+from simgemm.engine.rough_costs import RoughCosts, rough_costs
 from simgemm.engine.survey import Survey
 from simgemm.engine.traffic import Traffic
+from simgemm.engine.wave_samples import Repeat, repeat_of, repeats_cleanly, sample_waves, survey_of_all
 from simgemm.numerics.formats import Array
+from simgemm.program import AnyPhase
 
-_MAX_KINDS = 3
-_RARE_SHARE = 0.05
-_MIDDLE_OPS = 300
-"""Stand-ins are added while they cost fewer ops than this."""
-_MAX_STAND_INS = 24
+FEWEST_OPS_TO_FOLD = 4_000
+MOST_OPS_IN_DOUBT = 5_000_000
+"""A fold that is in doubt gives way to a run of at most so many ops."""
 
-
-class _Group(NamedTuple):
-    """Middle tiles of one size, and how many of them one core runs."""
-
-    cells: Array
-    tiles: float
-
-
-class _Wave(NamedTuple):
-    """The tiles that one core runs side by side."""
-
-    cells: list[int]
-    weight: float
-    traffic: Array
-    turn: int
-    """Waves of the same turn are run by the same blocks."""
+_AIMED_OPS, _MOST_OPS = 8_000, 1_000_000
+_CLASSES, _MOST_CLASSES, _FEWEST_CLASSES = 8, 24, 2
+_WAVES, _ALIKE_WAVES, _FEWEST_WAVES = 32, 10, 4
+_ALIKE = 0.01
+_WAVES_THAT_EVEN_OUT = 16
+"""With fewer, which core takes one more of some unequal blocks decides too much of the time."""
+_BUSY_LINK, _SLACK, _IDLE_PLACE = 0.3, 0.15, 0.01
+"""Shares of a run's time, from which on other cores matter, or a block would have gone elsewhere."""
 
 
-def folded_plan(survey: Survey, traffic: Traffic) -> Plan:
-    phase, classes = survey.phase, core_classes(survey)
-    cells: list[int] = []
-    rows: list[int] = []
-    weights: list[float] = []
-    generations: list[int] = []
-    tables: list[Array] = []
-    blocks: list[list[int]] = []
-    queues = []
-    for waves in _waves(survey, traffic, classes):
-        own_blocks: dict[tuple[int, int], list[int]] = {}
-        for generation, wave in enumerate(waves):
-            for place, cell in enumerate(wave.cells):
-                turn = generation if phase.tiles_per_block == 1 else wave.turn
-                own_blocks.setdefault((turn, place), []).append(len(cells))
-                cells.append(cell)
-                generations.append(generation)
-                weights.append(wave.weight)
-                rows.append(len(tables))
-            tables.append(wave.traffic)
-        queues.append(list(range(len(blocks), len(blocks) + len(own_blocks))))
-        blocks += own_blocks.values()
-    return Plan(
-        survey.items.take(np.array(cells)),
-        blocks,
-        queues,
-        np.array(tables),
-        np.array(rows),
-        np.array([each.core for each in classes]),
-        np.array([len(each.members) for each in classes], float),
-        class_links(survey, classes),
-        np.array(weights),
-        np.array(generations),
-    )
+class Fold(NamedTuple):
+    plan: Plan
+    costs: RoughCosts
+    """Of the plan's tiles."""
+    is_exact: bool
+    steady_waves: tuple[int, int] | None
+    missing_cost: float
+    """The rough cycles of the busiest core that the sample of waves leaves out."""
+
+    def repeat(self, rows: Array, core: Array) -> Repeat | None:
+        if self.steady_waves is None:
+            return None
+        return repeat_of(self.plan.tiles, self.costs.total, self.steady_waves, self.missing_cost, rows, core)
+
+    def is_in_doubt(self, rows: Array, core: Array) -> bool:
+        tiles, cores, end = self.plan.tiles, self.plan.cores, rows["end"]
+        cycles = end.max() - rows["issue"][0]
+        if tiles.phase.dynamic and tiles.phase.blocks > tiles.phase.lanes:
+            # Rough costs chose each block's core. No block may wait while another core has room.
+            starts, ends = np.full(len(tiles), np.inf), np.zeros(len(tiles))
+            np.minimum.at(starts, rows["tile"], rows["issue"])
+            np.maximum.at(ends, rows["tile"], end)
+            room_from = min(
+                np.sort(ends[core == each])[-tiles.phase.resident :][0] for each in np.unique(core)
+            )
+            if starts[tiles.chains.firsts].max() - room_from > _IDLE_PLACE * cycles:
+                return True
+        if self.is_exact or tiles.phase.cores == 1:
+            return False
+        # Where cores wait for a shared link, the time hangs on how all of them drift apart.
+        slack = 1 - np.bincount(core, self.costs.own).max() / cycles
+        busiest = max(
+            np.bincount(copy[core], link * weight[core]).max()
+            for link, copy, weight in zip(self.costs.links, cores.copy.T, cores.link_weight.T, strict=True)
+        )
+        return bool(slack > _SLACK and (busiest > _BUSY_LINK * cycles or self.steady_waves is not None))
 
 
-def _waves(survey: Survey, traffic: Traffic, classes: list[CoreClass]) -> list[list[_Wave]]:
-    """What each class's core runs."""
-    phase = survey.phase
-    affordable = _MIDDLE_OPS // (survey.tile_ops * len(classes) * -(-phase.lanes // phase.cores))
-    count = min(max(1, 3 * survey.overlap, affordable), _MAX_STAND_INS)
-    head, tail = survey.wave < survey.head_waves, survey.wave >= phase.waves - survey.tail_waves
-    if phase.waves <= survey.head_waves + max(count, 2) + survey.tail_waves:
-        return [_real_waves(survey, traffic, survey.core == each.core) for each in classes]
-    middle = ~head & ~tail
-    pools = [
-        np.isin(survey.core, members) if phase.dynamic else survey.core == core for core, members in classes
-    ]
-    groups = [
-        _groups(survey, np.flatnonzero(middle & pool), len(each.members) if phase.dynamic else 1)
-        for each, pool in zip(classes, pools, strict=True)
-    ]
-    groups = [[*_by_traffic(survey, own[0]), *own[1:]] if own else [] for own in groups]
-    count = max(count, *map(len, groups))
-    return [
-        _real_waves(survey, traffic, head & (survey.core == core))
-        + _stand_ins(survey, traffic, own, count, len(range(core, phase.lanes, phase.cores)))
-        + _real_waves(survey, traffic, tail & (survey.core == core))
-        for (core, _), own in zip(classes, groups, strict=True)
-    ]
+class Folder:
+    def __init__(self, replayed: Survey, traffic: Traffic) -> None:
+        self._phase = replayed.phase
+        self._survey, self._weight = survey_of_all(replayed, len(traffic.table))
+        self._costs = rough_costs(self._survey, traffic)
+        self._units = -(-self._phase.cores // unit_size(self._phase, replayed.table))
+        self._ops_a_wave = self._phase.op_count / self._units / self._phase.waves
+
+    @property
+    def is_chancy(self) -> bool:
+        """Whether any fold would be in doubt."""
+        phase, cost = self._phase, self._costs.total
+        if not phase.dynamic or phase.blocks == phase.lanes or phase.waves >= _WAVES_THAT_EVEN_OUT:
+            return False
+        if phase.resident > 1 and len(phase.census) > 1:
+            return True
+        wave = self._survey.schedule.wave
+        return bool(
+            np.abs(cost / (np.bincount(wave, cost) / np.maximum(np.bincount(wave), 1))[wave] - 1).max()
+            > _ALIKE / 10
+        )
+
+    def smallest(self) -> Fold | None:
+        """None if nothing can be left out."""
+        phase, ops_a_wave = self._phase, self._ops_a_wave
+        waves = min(phase.waves, _ALIKE_WAVES if self._waves_are_alike() else _WAVES)
+        classes = min(max(_AIMED_OPS / (ops_a_wave * phase.waves), _CLASSES), _MOST_CLASSES, self._units)
+        # Very long tiles have little effect on those beside and after them.
+        if (excess := ops_a_wave * waves * classes / _MOST_OPS) > 1 and phase.op_count > MOST_OPS_IN_DOUBT:
+            waves, classes = (
+                max(int(waves / excess**0.7), _FEWEST_WAVES),
+                max(classes / excess**0.3, _FEWEST_CLASSES),
+            )
+        return self._fold(int(max(waves, _AIMED_OPS / (ops_a_wave * classes))), int(classes))
+
+    def on_all_cores(self) -> Fold | None:
+        """With as many waves as a run in doubt may have, if that is enough."""
+        waves = int(MOST_OPS_IN_DOUBT / self._units / self._ops_a_wave / 4)
+        return self._fold(waves, None) if waves >= _WAVES else None
+
+    def _waves_are_alike(self) -> bool:
+        inner = (self._survey.schedule.wave > 1) & (self._survey.schedule.wave < self._phase.waves - 1)
+        return bool(inner.any() and np.ptp(cost := self._costs.total[inner]) <= _ALIKE * cost.max())
+
+    def _fold(self, waves: int, classes: int | None) -> Fold | None:
+        phase, survey, weight = self._phase, self._survey, self._weight
+        rows, steady = np.arange(len(survey)), None
+        if (phase.waves > 1.3 * waves or weight.max() > 1) and repeats_cleanly(survey):
+            kept, steady = sample_waves(survey, self._costs.total, weight, waves)
+            rows = rows[kept]
+        elif weight.max() > 1:
+            return None
+
+        costs, block = self._costs.take(rows), survey.schedule.block
+        if phase.dynamic:
+            core = _dispatched(phase, block[rows], costs.total)
+            missing = (self._costs.total @ weight - costs.total.sum()) / phase.cores
+        else:
+            core, loads = (
+                block[rows] % phase.cores,
+                np.bincount(block % phase.cores, self._costs.total * weight),
+            )
+            missing = loads.max() - np.bincount(core, costs.total).max()
+
+        alike = fold_cores(survey, rows, core, costs, classes) if classes else None
+        if alike is None and steady is None:
+            return None
+        cores, is_exact = alike or (all_cores(survey), True)
+        place = np.full(phase.cores, -1)
+        place[cores.number] = np.arange(len(cores.number))
+        run = place[core] >= 0
+        tiles = Survey(phase, survey.table, survey.schedule.take(rows[run]))
+        plan = Plan(tiles, cores, None if phase.dynamic and alike is None else place[core[run]])
+        is_exact = is_exact and (steady is None or self._waves_are_alike())
+        return Fold(plan, costs.take(run), is_exact, steady, float(missing))
 
 
-def _real_waves(survey: Survey, traffic: Traffic, chosen: Array) -> list[_Wave]:
-    cells = np.flatnonzero(chosen)
-    waves: dict[int, _Wave] = {}
-    for cell, wave in zip(cells.tolist(), survey.wave[cells].tolist(), strict=True):
-        if wave not in waves:
-            turn = wave // survey.phase.tiles_per_block
-            waves[wave] = _Wave([], 1, traffic.table[survey.traffic_row[cell]], turn)
-        waves[wave].cells.append(cell)
-    return list(waves.values())
+def may_fold(phase: AnyPhase, replayed: Survey) -> bool:
+    """Blocks that wait for each other across the grid can only be run all together."""
+    scopes = (each.scope for each in replayed.table.semaphores)
+    return phase.op_count > FEWEST_OPS_TO_FOLD and "grid" not in scopes
 
 
-def _groups(survey: Survey, cells: Array, cores: int) -> list[_Group]:
-    """The middle tiles of some cores by size, counted for one core. Rare sizes join the commonest."""
-    if not len(cells):
-        return []
-    kind, weight = survey.kind[cells], survey.weight[cells] / cores
-    cycles = np.bincount(kind, weight * survey.cost[cells])
-    ranked = np.argsort(-cycles, kind="stable")[:_MAX_KINDS]
-    kept = ranked[cycles[ranked] >= min(_RARE_SHARE * cycles.sum(), cycles.max())]
-    first, *rest = (_Group(cells[kind == each], weight[kind == each].sum()) for each in kept)
-    rare_tiles = (cycles.sum() - cycles[kept].sum()) / survey.cost[first.cells[0]]
-    return [_Group(first.cells, first.tiles + rare_tiles), *rest]
-
-
-def _stand_ins(
-    survey: Survey, traffic: Traffic, groups: list[_Group], count: int, places: int
-) -> list[_Wave]:
-    """`count` waves for these groups, each with the mean traffic of the tiles that it stands for."""
-    if not groups:
-        return []
-    shares = [1] * len(groups)
-    for _ in range(count - len(groups)):
-        shares[max(range(len(groups)), key=lambda at: groups[at].tiles / shares[at])] += 1
-    waves = []
-    for group, share in zip(groups, shares, strict=True):
-        share = min(share, len(group.cells))
-        bounds = np.arange(share + 1) * len(group.cells) // share
-        sums = np.add.reduceat(traffic.table[survey.traffic_row[group.cells]], bounds[:-1])
-        for first, stop, total in zip(bounds.tolist(), bounds[1:].tolist(), sums, strict=False):
-            weight = group.tiles * (stop - first) / len(group.cells) / places
-            cell = int(group.cells[(first + stop) // 2])
-            waves.append(_Wave([cell] * places, weight, total / (stop - first), 0))
-    return sorted(waves, key=lambda wave: wave.cells[0])
-
-
-def _by_traffic(survey: Survey, group: _Group) -> list[_Group]:
-    """The tiles that lean on main memory, apart from the others."""
-    heavy = survey.leans_on_memory(group.cells)
-    return [_Group(group.cells[part], group.tiles * part.mean()) for part in (heavy, ~heavy) if part.any()]
+def _dispatched(phase: AnyPhase, block: Array, cost: Array) -> Array:
+    """Each tile's core, if each cluster goes to the place that its rough cost frees first."""
+    groups = phase.cores // phase.cluster
+    _, cluster = np.unique(block // phase.cluster, return_inverse=True)
+    places = [(0.0, place) for place in range(phase.lanes // phase.cluster)]
+    taken = []
+    for each in np.bincount(cluster, cost).tolist():
+        free_at, place = places[0]
+        taken.append(place % groups)
+        heapreplace(places, (free_at + each, place))
+    return np.asarray(np.array(taken)[cluster] * phase.cluster + block % phase.cluster)

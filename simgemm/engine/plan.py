@@ -1,78 +1,40 @@
-"""Which tiles and blocks the engine runs on which cores."""
+"""Which tiles the engine runs, on which cores."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.arch import Arch
-from simgemm.engine.traffic import Traffic
+from simgemm.engine.survey import Survey
 from simgemm.numerics.formats import Array
-from simgemm.program import Items, Phase
-from simgemm.program.ops import Script
-from simgemm.program.tile import Shape
 
 
-class Links(NamedTuple):
-    """Columns with one row for each core."""
+class Cores(NamedTuple):
+    """Columns with a row for each simulated core."""
 
-    copies: Array
-    """Which copy of the level it uses."""
-    weights: Array
-    """How many cores' traffic it carries there."""
-
-
-@dataclass
-class Plan:
-    tiles: Items
-    blocks: list[list[int]]
-    """Each block's tiles."""
-    queues: list[list[int]] | None
-    """Each core's blocks; None if any core with room takes the next."""
-    traffic: Array
-    traffic_row: Array
-    cores: Array
-    core_weights: Array
-    """How many cores each one stands for."""
-    links: list[Links]
-    """For each level of memory."""
-    tile_weights: Array
-    """How many of its core's tiles each one stands for."""
-    generations: Array
-    """The tiles that share a core at about the same time have the same number."""
-
-    def scripts(self, phase: Phase) -> list[Script]:
-        columns = (self.tiles.m, self.tiles.n, self.tiles.k, self.tiles.variant)
-        shapes = list(map(Shape, *(column.tolist() for column in columns)))
-        by_tile: dict[int, Script] = {}
-        for block in self.blocks:
-            by_tile.update(zip(block, phase.scripts_of_block([shapes[tile] for tile in block]), strict=True))
-        return [by_tile[tile] for tile in range(len(shapes))]
+    number: Array
+    """Its number on the chip."""
+    weight: Array
+    """How many cores it stands for."""
+    copy: Array
+    """cores x levels: which copy of each level it uses."""
+    link_weight: Array
+    """cores x levels: how many cores' traffic it carries there."""
 
 
-def real_links(arch: Arch, cores: Array) -> list[Links]:
-    return [Links(level.copy_of(cores, arch.cores), np.ones(len(cores))) for level in arch.memory.values()]
+class Plan(NamedTuple):
+    tiles: Survey
+    cores: Cores
+    core_of_tile: Array | None
+    """Each tile's row in `cores`. None if any core with room takes the next block."""
 
 
-def full_plan(phase: Phase, traffic: Traffic) -> Plan:
-    """Every tile on every core."""
-    schedule = phase.schedule(np.arange(phase.waves))
-    wave, lane = np.nonzero(schedule.real)
-    blocks: dict[int, list[int]] = {}
-    for tile, block in enumerate((wave // phase.tiles_per_block * phase.lanes + lane).tolist()):
-        blocks.setdefault(block, []).append(tile)
-    queues: list[list[int]] = [[] for _ in range(phase.cores)]
-    for position, block in enumerate(blocks):
-        queues[block % phase.cores].append(position)
-    return Plan(
-        Items(*(column[wave, lane] for column in schedule)),
-        list(blocks.values()),
-        None if phase.dynamic else queues,
-        traffic.table,
-        traffic.rows(wave),
-        np.arange(phase.cores),
-        np.ones(phase.cores),
-        real_links(phase.program.arch, np.arange(phase.cores)),
-        np.ones(len(wave)),
-        wave,
-    )
+def all_cores(tiles: Survey) -> Cores:
+    phase, arch = tiles.phase, tiles.table.arch
+    numbers = np.arange(phase.cores)
+    copies = np.array([level.copy_of(numbers, arch.cores, phase.cluster) for level in arch.memory.values()]).T
+    return Cores(numbers, np.ones(phase.cores), copies, np.ones(copies.shape))
+
+
+def whole_plan(tiles: Survey) -> Plan:
+    phase = tiles.phase
+    return Plan(tiles, all_cores(tiles), None if phase.dynamic else tiles.schedule.block % phase.cores)

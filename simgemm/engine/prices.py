@@ -1,22 +1,26 @@
 """The fixed cost of each op, from the arch's numbers and the op's geometry."""
 
-import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from simgemm.arch import Arch, Pipe
-from simgemm.program import Op, Tensor
+from simgemm.operators.operator import AXES
+from simgemm.program import Op, Region, Tensor
+from simgemm.program.tensors import Box
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.integers import ceil_div
+
+_EVERY_LEVEL = 1 << 20
 
 
 class SharedFetch(NamedTuple):
     """A miss brings in the runs of several steps along k, so only the first of those steps can miss."""
 
-    steps: int
-    level: int
-    hit_latency_cycles: float
+    steps: int = 1
+    level: int = _EVERY_LEVEL
+    hit_latency_cycles: float = 0
 
 
 @dataclass(slots=True)
@@ -27,12 +31,14 @@ class Price:
     bytes: float = 0
     """What it delivers."""
     level_bytes: tuple[float, ...] = ()
-    """What each level would move if all of it got that far."""
+    """What each level that it may reach would move if all of it got that far."""
+    inside_bytes: float = 0
+    """What it copies of its tensor, without padding."""
     queued_cycles: float | None = None
     """How much of its work may remain when its agent goes on; None for all."""
     padding_share: float = 0
-    shared_fetch: SharedFetch | None = None
-    last_awaited_level: int = sys.maxsize
+    shared_fetch: SharedFetch = SharedFetch()  # noqa: RUF009 (it cannot change)
+    last_awaited_level: int = _EVERY_LEVEL
     """Levels past this one do their part after the op has ended."""
 
 
@@ -45,7 +51,7 @@ class Runs:
     pitch_bytes: int
 
     @classmethod
-    def of(cls, tensor: Tensor, size: tuple[int, int, int]) -> "Runs":
+    def of(cls, tensor: Tensor, size: Box) -> "Runs":
         extent = tensor.extent(size)
         if not min(extent):
             return cls(0, 0, 0)
@@ -71,20 +77,30 @@ class Runs:
         return 1 - step / align_bytes
 
 
+def price_key(op: Op) -> Hashable:
+    """All that a price depends on. Most ops differ from an earlier one only in place and semaphores."""
+    slot = op.writes or op.reads[0]
+    key = op.kind, op.pipe, op.size, slot.ring, slot.axes
+    if op.region:
+        return key, op.inside, op.region.tensor, op.region.gather, op.multicast, op.served_by, op.adds
+    if op.kind == "mma":
+        return key, op.inside, op.reads[0].ring, op.reads[0].axes, op.instruction, op.cycles
+    return key, op.passes, *[(each.ring, each.axes) for each in op.reads]
+
+
 def price_of(op: Op, arch: Arch) -> Price:
     pipe = arch.pipe(op.pipe)
-    if op.tensor is not None:
-        return _transfer(op, op.tensor, pipe, arch)
+    if op.region is not None:
+        return _transfer(op, op.region, pipe, arch)
     assert op.writes is not None
     if op.kind == "mma":
         return _multiply(op, pipe, arch)
-    ring = op.writes.ring
-    elements = prod(ring.holds.extent(op.size))
     if op.kind == "move":
-        moved = elements * ring.format.bytes
+        moved = prod(op.writes.extent(op.size)) * op.writes.ring.format.bytes
         return Price(pipe.overhead_cycles + moved / _copy_rate(op, pipe, arch), pipe.latency_cycles, moved)
     if pipe.elements_per_cycle is None:
         raise _unable(op, arch, "elements_per_cycle")
+    elements = max(prod(slot.extent(op.size)) for slot in (*op.reads, op.writes))
     return Price(pipe.overhead_cycles + elements * op.passes / pipe.elements_per_cycle, pipe.latency_cycles)
 
 
@@ -92,32 +108,41 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     operand = op.reads[0].ring.format
     if operand.name not in pipe.macs_per_cycle:
         raise _unable(op, arch, f"macs_per_cycle.{operand.name}")
-    macs = max(prod(op.size), prod(op.instruction or op.size))
+    size = op.product_size(op.size)
+    macs = max(prod(size), prod(op.instruction or size))
     cycles = macs / pipe.macs_per_cycle[operand.name]
-    m, n, k = op.instruction or op.size
+    m, n, k = op.instruction or size
     instructions = macs / (m * n * k)
     if pipe.operand_bytes_per_cycle:
         feeding = instructions * (m + n) * k / pipe.operand_bytes_per_cycle
         if pipe.operand_fill_bytes_per_cycle:
-            feeding += (op.size[0] + op.size[1]) * op.size[2] / pipe.operand_fill_bytes_per_cycle
+            feeding += (size[0] + size[1]) * size[2] / pipe.operand_fill_bytes_per_cycle
         cycles = max(cycles, feeding * operand.bytes)
     price = Price(
         pipe.overhead_cycles + cycles, pipe.latency_cycles_of.get(operand.name, pipe.latency_cycles)
     )
-    price.padding_share = 1 - prod(op.inside) / macs
+    price.padding_share = 1 - prod(op.product_size(op.inside)) / macs
+    if op.cycles is not None:
+        price.hold_cycles, price.latency_cycles = op.cycles, 0
     if pipe.queue_instructions:
         price.queued_cycles = pipe.queue_instructions * cycles / instructions
     return price
 
 
-def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
-    runs = Runs.of(tensor, op.inside)
+def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
+    tensor = region.tensor
+    runs = Runs.of(tensor, op.size if tensor.per_block else op.inside)
+    if region.gather and runs.count == 1:
+        # Rows that would have been one run lie in pages apart.
+        runs = runs.cut(ceil(region.gather.page_rows * tensor.shape[1] * tensor.format.bytes))
     inside_bytes = runs.count * runs.length_bytes
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     requests = runs.cut(pipe.max_run_bytes)
     outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else 0
-    misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor))
+    misaligned = (
+        runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor)) if pipe.align_bytes > 1 else 0
+    )
     # Each core of a multicast asks for its own part, and receives all of it.
     asked_share = 1 / op.multicast
     streaming = max(
@@ -144,10 +169,10 @@ def _transfer(op: Op, tensor: Tensor, pipe: Pipe, arch: Arch) -> Price:
         + outside_bytes * level.outside_slowdown
         for level in levels
     ]
-    price = Price(cycles, latency, moved, (*level_bytes, *[0.0] * (len(arch.memory) - len(levels))))
+    price = Price(cycles, latency, moved, tuple(level_bytes), inside_bytes)
     if op.writes and runs.count and not op.served_by and _runs_along_k(tensor):
         for depth, level in enumerate(levels):
-            if (steps := level.fetch_bytes // ceil(op.size[2] * tensor.format.bytes)) > 1:
+            if (steps := level.fetch_bytes // ceil(op.size[AXES.index("k")] * tensor.format.bytes)) > 1:
                 hit_latency = sum(nearer.latency_cycles for nearer in levels[: depth + 1])
                 price.shared_fetch = SharedFetch(steps, depth, hit_latency)
     if not op.writes and pipe.posts_writes:

@@ -1,33 +1,36 @@
 """What happened in a run: columns with one row for each op, in the order of issue. Times are in cycles."""
 
+from collections import Counter
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simgemm.engine.lowered import FIRST_SEMAPHORE, TIMES, rescale
+from simgemm.engine.plan import Plan
+from simgemm.engine.prices import price_of
+from simgemm.engine.scripts import Template
+from simgemm.engine.survey import Survey
+from simgemm.engine.traffic import Traffic
+from simgemm.engine.wave_samples import Repeat
 from simgemm.numerics.formats import Array
-from simgemm.program import Items, Op, Program, Ring, Semaphore
-from simgemm.program.index import evaluate
-from simgemm.program.ops import Script
+from simgemm.operators.operator import AXES
+from simgemm.program import AnyProgram, Items, Op, Ring, Script, Semaphore
+from simgemm.program.index import Columns, evaluate, trips
 
-# Values of `reason`: why an op did not start sooner. From FIRST_SEMAPHORE on, they number the semaphores.
-BLOCK_START, PIPE_BUSY, QUEUE_FULL, DRAINED, FIRST_SEMAPHORE = range(5)
 _REASONS = ("its block to start", "the pipe", "room in the queue", "the agent's earlier ops")
 
-# Values of `limit`: what set an op's length. From 0 on, they number the memory levels.
-OWN_PIPE, TRAILED = -1, -2
 
-
-class Template(NamedTuple):
-    """What all the rows that come from one op of a script have in common."""
-
-    op: Op
-    agent: str
-    bytes: float
-    padding_share: float
-    hold_cycles: float
-    """How long it holds its pipe if nothing holds it up."""
+class PhaseRun(NamedTuple):
+    plan: Plan
+    rows: Array
+    core_of_tile: Array
+    end: float
+    repeat: Repeat | None
+    replayed: Survey
+    traffic: Traffic
 
 
 @dataclass
@@ -36,13 +39,14 @@ class Tiles:
 
     items: Items
     scripts: list[Script]
+    script: Array
     phase: Array
     block: Array
+    following: Array
+    """Its block's next tile, or -1."""
     core: Array
     core_weight: Array
     """How many cores its core stands for: 1 unless the run was folded."""
-    weight: Array
-    """How many of that core's tiles it stands for: 1 unless the run was folded."""
 
 
 class SlotUses(NamedTuple):
@@ -55,12 +59,7 @@ class SlotUses(NamedTuple):
     writes: Array
 
 
-@dataclass(eq=False)
 class Trace:
-    program: Program
-    folded: bool
-    """A folded trace has few ops, stretched to cover the time of those that were skipped."""
-    launch_cycles: float
     issue: Array
     start: Array
     release: Array
@@ -74,20 +73,123 @@ class Trace:
     """The op that it last waited for, or -1."""
     reason: Array
     limit: Array
-    templates: list[Template]
-    semaphores: list[Semaphore]
-    tiles: Tiles
-    bytes_moved: dict[str, float]
-    """Through each memory level and into each buffer, over the whole chip."""
-    clock_share: float = 1
-    """The clock during the run, over the nominal one in whose cycles the times are given."""
+
+    def __init__(
+        self, program: AnyProgram, may_fold: bool, launch_cycles: float, runs: list[PhaseRun]
+    ) -> None:
+        self.program, self.launch_cycles = program, launch_cycles
+        self.may_fold = may_fold
+        self.folded = any(run.repeat or run.plan.cores.weight.max() > 1 for run in runs)
+        """Whether any core or wave was left out."""
+        self.clock_share = 1.0
+        """The clock during the run, over the nominal one in whose cycles the times are given."""
+        self.cycles = runs[-1].end
+        """The end of the last op simulated."""
+        self.repeats = [run.repeat for run in runs if run.repeat]
+        self.semaphores: list[Semaphore] = []
+        ops = tiles = templates = 0
+        for before, run in zip([None, *runs], runs, strict=False):
+            if before:
+                self._renumber(run.rows, before.rows, ops, tiles, templates)
+            ops, tiles = ops + len(run.rows), tiles + len(run.core_of_tile)
+            templates += len(run.plan.tiles.table.flat.ops)
+            self.semaphores += run.plan.tiles.table.semaphores
+        self.rows = np.concatenate([run.rows for run in runs]) if runs[1:] else runs[0].rows
+        self._runs = [run._replace(rows=self.rows[:0]) for run in runs]
+        for name in Trace.__annotations__:
+            setattr(self, name, self.rows[name])
+
+    def _renumber(self, rows: Array, before: Array, ops: int, tiles: int, templates: int) -> None:
+        """Number a phase's rows on from the earlier ones. Its first ops waited for the last of those."""
+        last_op = ops - len(before) + int(before["end"].argmax())
+        rows["waited_for"] = np.where(rows["waited_for"] < 0, last_op, rows["waited_for"] + ops)
+        rows["template"] += templates
+        rows["tile"] += tiles
+        rows["reason"][rows["reason"] >= FIRST_SEMAPHORE] += len(self.semaphores)
+
+    def slow_clock(self, share: float) -> None:
+        """Stretch all time after the launch."""
+
+        factor, offset = 1 / share, self.launch_cycles * (1 - 1 / share)
+        self.clock_share, self.cycles = share, self.cycles * factor + offset
+        self.repeats = [
+            Repeat(begin * factor + offset, end * factor + offset, extra * factor)
+            for begin, end, extra in self.repeats
+        ]
+        rescale(self.rows, factor, offset)
 
     def __len__(self) -> int:
         return len(self.end)
 
+    @property
+    def total_cycles(self) -> float:
+        """With the waves that a fold left out."""
+        return self.cycles + sum(repeat.extra_cycles for repeat in self.repeats)
+
     @cached_property
-    def cycles(self) -> float:
-        return float(self.end.max())
+    def weighted(self) -> "Trace":
+        """For adding up time: a copy in which each sampled stretch counts for all that it stands for."""
+        if not self.repeats:
+            return self
+        weighted = copy(self)
+        weighted.repeats, weighted.cycles = [], self.total_cycles
+        for name in TIMES:
+            times = getattr(self, name)
+            extra = sum(np.interp(times, (begin, end), (0, more)) for begin, end, more in self.repeats)
+            setattr(weighted, name, times + extra)
+        return weighted
+
+    @cached_property
+    def templates(self) -> list[Template]:
+        return [template for run in self._runs for template in run.plan.tiles.table.templates]
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        parts = []
+        scripts: list[Script] = []
+        tiles = blocks = 0
+        for number, run in enumerate(self._runs):
+            survey, cores = run.plan.tiles, run.plan.cores
+            following = survey.chains.following
+            parts.append(
+                (
+                    survey.chains.script + len(scripts),
+                    np.full(len(survey), number, np.int8),
+                    np.unique(survey.schedule.block, return_inverse=True)[1] + blocks,
+                    np.where(following < 0, following, following + tiles),
+                    cores.number[run.core_of_tile].astype(np.int16),
+                    cores.weight[run.core_of_tile],
+                )
+            )
+            scripts += survey.chains.scripts
+            tiles, blocks = tiles + len(survey), blocks + len(survey.chains.firsts)
+        tables = [run.plan.tiles.schedule.items for run in self._runs]
+        columns = {
+            name: np.concatenate([table.columns.get(name, 0 * table.m) for table in tables])
+            for name in dict.fromkeys(name for table in tables for name in table.columns)
+        }
+        return Tiles(Items(**columns), scripts, *map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def bytes_moved(self) -> dict[str, float]:
+        """Through each memory level and into each buffer, over the whole chip."""
+        arch = self.program.arch
+        levels = np.zeros(len(arch.memory))
+        buffers: Counter[str] = Counter()
+        for *_, replayed, traffic in self._runs:
+            phase, wave = replayed.phase, replayed.schedule.wave
+            moved = replayed.link_bytes(traffic.for_streams(len(replayed.table.streams)), wave)
+            levels += moved.sum(axis=1)
+            if len(traffic.table) < phase.waves:
+                # Later waves move as much for each op as the later half of those replayed.
+                ops, settled = replayed.ops, wave >= len(traffic.table) // 2
+                levels += (
+                    moved[:, settled].sum(axis=1) * (phase.op_count - ops.sum()) / max(ops[settled].sum(), 1)
+                )
+            for op, runs in phase.op_runs.items():
+                if op.writes and op.kind in ("load", "move"):
+                    buffers[op.writes.ring.buffer] += int(runs * price_of(op, arch).bytes)
+        return dict(reversed(list(zip(arch.memory, levels.tolist(), strict=True)))) | dict(buffers)
 
     @property
     def pipe_names(self) -> list[str]:
@@ -105,7 +207,7 @@ class Trace:
 
     @property
     def bytes(self) -> Array:
-        return np.array([template.bytes for template in self.templates])[self.template]
+        return np.array([template.price.bytes for template in self.templates])[self.template]
 
     @property
     def busy_until(self) -> Array:
@@ -122,17 +224,16 @@ class Trace:
             _REASONS[reason] if reason < FIRST_SEMAPHORE else self.semaphores[reason - FIRST_SEMAPHORE].name
         )
 
-    def origin(self, row: int) -> tuple[int, int, int]:
-        """Where an op's box starts in the problem's m, n and k."""
-        op, tile, items = self.op(row), int(self.tile[row]), self.tiles.items
-        if op.for_next_tile:
-            tile += 1 + int(np.argmax(self.tiles.block[tile + 1 :] == self.tiles.block[tile]))
-        counters = _counters(op, int(self.iteration[row]))
-        m0, n0, k0 = (
-            int(corner[tile] + evaluate(offset, counters))
-            for corner, offset in zip((items.m0, items.n0, items.k0), op.origin, strict=True)
+    def origin(self, row: int) -> tuple[int, ...]:
+        """Where an op's box starts along each of the operator's axes."""
+        op, tile = self.op(row), int(self.tile[row])
+        columns = self.tiles.items.row(tile)
+        corner = self.tiles.items.row(self.tiles.following[tile]) if op.for_next_tile else columns
+        counters = _counters(op, int(self.iteration[row]), columns)
+        return tuple(
+            int(corner[f"{axis}0"] + evaluate(offset, counters, columns))
+            for axis, offset in zip(AXES, op.origin, strict=True)
         )
-        return m0, n0, k0
 
     @cached_property
     def rings(self) -> list[Ring]:
@@ -140,38 +241,50 @@ class Trace:
 
     @cached_property
     def slot_uses(self) -> SlotUses:
-        turned = {ring: self._uses_before(ring) for ring in self.rings}
+        turned = self._turns_before()
         order = np.argsort(self.template, kind="stable")
         bounds = np.searchsorted(self.template[order], np.arange(len(self.templates) + 1))
         parts = []
         for template, first, last in zip(self.templates, bounds, bounds[1:], strict=False):
             op, rows = template.op, order[first:last]
-            counters = _counters(op, self.iteration[rows])
+            columns = _Gathered(self.tiles.items, tile := self.tile[rows])
+            counters = _counters(op, self.iteration[rows], columns)
             for place, slot in enumerate((*op.reads, op.writes)):
                 if slot is not None:
-                    number = (
-                        turned[slot.ring][self.tile[rows]] + evaluate(slot.use, counters)
-                    ) % slot.ring.slots
                     ring, writes = self.rings.index(slot.ring), place == len(op.reads)
+                    number = (turned[ring, tile] + evaluate(slot.use, counters, columns)) % slot.ring.slots
                     parts.append((rows, np.full(len(rows), ring), number, np.full(len(rows), writes)))
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        by_op = np.argsort(columns[0], kind="stable")
-        return SlotUses(*(column[by_op] for column in columns))
+        uses = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        by_op = np.argsort(uses[0], kind="stable")
+        return SlotUses(*(column[by_op] for column in uses))
 
-    def _uses_before(self, ring: Ring) -> Array:
-        """For each tile, how far its block's earlier tiles turned the ring."""
-        order = np.argsort(self.tiles.block, kind="stable")
-        uses = np.array([script.ring_uses.get(ring, 0) for script in self.tiles.scripts])[order]
-        before = np.cumsum(uses) - uses
-        blocks = self.tiles.block[order]
-        result: Array = np.empty_like(before)
-        result[order] = before - before[np.searchsorted(blocks, blocks)]
-        return result
+    def _turns_before(self) -> Array:
+        """rings x tiles: how far each tile's block had turned the ring before it."""
+        tiles = self.tiles
+        uses = np.zeros((len(self.rings), len(tiles.script)), np.int64)
+        for number, script in enumerate(tiles.scripts):
+            own = np.flatnonzero(tiles.script == number)
+            for ring, turns in script.ring_uses(_Gathered(tiles.items, own)).items():
+                uses[self.rings.index(ring), own] = turns
+        order = np.argsort(tiles.block, kind="stable")
+        before, blocks = np.cumsum(uses[:, order], axis=1) - uses[:, order], tiles.block[order]
+        uses[:, order] = before - before[:, np.searchsorted(blocks, blocks)]
+        return uses
 
 
-def _counters(op: Op, iteration: Any) -> list[Any]:
+class _Gathered(dict[str, Array]):
+    """Some tiles' columns, each gathered only if it is asked for."""
+
+    def __init__(self, items: Items, rows: Array) -> None:
+        self._items, self._rows = items, rows
+
+    def __missing__(self, name: str) -> Array:
+        return self.setdefault(name, self._items.columns[name][self._rows])
+
+
+def _counters(op: Op, iteration: Any, columns: Columns) -> list[Any]:
     counters = []
     for count in reversed(op.loop_counts):
-        iteration, counter = divmod(iteration, count)
+        iteration, counter = divmod(iteration, trips(count, columns))
         counters.append(counter)
     return counters[::-1]

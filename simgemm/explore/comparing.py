@@ -10,7 +10,7 @@ from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch.schema import flatten
 from simgemm.cases.case import Layer, resolve, scenario_layer
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
-from simgemm.program.program import OPERAND_NAMES
+from simgemm.operators import INPUT_NAMES
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, run_layers
 from simgemm.support.errors import SimgemmError, shown
@@ -197,7 +197,7 @@ def compare(
 
     A single entry is compared with the shared case. With `verify` or with arrays, outputs are compared too.
     """
-    arrays = {name: array for name in OPERAND_NAMES if (array := values.pop(name, None)) is not None}
+    arrays = {name: array for name in INPUT_NAMES if (array := values.pop(name, None)) is not None}
     entries = [vs] if isinstance(vs, Mapping | str | Path) else vs
     if not isinstance(entries, Iterable):
         raise SimgemmError(f"vs = {shown(vs)} must be a list, such as [{{'stages': 1}}, {{'stages': 2}}].")

@@ -16,12 +16,12 @@ from simgemm import __version__
 from simgemm.analysis.causes import break_down
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.loading import full_key
-from simgemm.cases.case import FEATURES, Layer, Request, read_request
+from simgemm.cases.case import Layer, Request, read_request
 from simgemm.cases.names import all_spellings, expand, set_key
 from simgemm.explore.axes import MAX_POINTS, TooManyValuesError, values_of
 from simgemm.explore.report import flat_case
 from simgemm.kernels import kernel_from_file
-from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.kernel import AnyKernel, Kernel
 from simgemm.operators.gemm import Problem
 from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
@@ -62,7 +62,9 @@ class Grid:
         self._chips = self._load_chips()
         requests = self._check()
         names = [
-            name for each in requests for name in (*Problem.model_fields, *each.family.Params.model_fields)
+            name
+            for each in requests
+            for name in (*type(each.problem).model_fields, *each.family.Params.model_fields)
         ]
         names += [f"set.{key}" for each in requests for key in each.arch.changes]
         # `set.dram.gb_per_s` and `set.memory.dram.gb_per_s` are one column.
@@ -154,7 +156,9 @@ class Grid:
         for each in errors:
             if str(each).startswith("Unknown kernel"):
                 raise each
-        if not self.axes.keys() & {"dtype", *FEATURES} and not self._ties.keys() & set(FEATURES):
+        if not self.axes.keys() & {"dtype", *Problem.FEATURES} and not self._ties.keys() & set(
+            Problem.FEATURES
+        ):
             _refuse_if_none_is_supported(list(found.values()))
         return list(found.values())
 
@@ -183,7 +187,7 @@ def _refuse_if_none_is_supported(requests: list[Request]) -> None:
     return requests[0].check_support()
 
 
-def _own_code(family: type[Kernel[Any]]) -> bytes:
+def _own_code(family: type[AnyKernel]) -> bytes:
     """What a user wrote of a kernel. If Python has not kept that, it equals nothing else."""
     if family.file:
         return b"searched for races:" + family.file.read_bytes()
@@ -202,7 +206,7 @@ def _is_shipped(family: type) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _kernel_in(path: Path, _content: bytes) -> type[Kernel[Any]]:
+def _kernel_in(path: Path, _content: bytes) -> type[AnyKernel]:
     """A user's file is run once in each process, and again only if it changes."""
     return kernel_from_file(path)
 

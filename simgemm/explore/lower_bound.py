@@ -5,15 +5,15 @@ busiest of them. The matrix unit can start only after a load, and a store must f
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 from simgemm.arch import Arch
-from simgemm.engine import time_body
 from simgemm.engine.prices import Price, price_of
-from simgemm.program import Op, Phase, Program
-from simgemm.program.index import Index
-from simgemm.program.ops import Instruction, Loop, Script, Spend
+from simgemm.program import AnyPhase, AnyProgram, Op, Script
+from simgemm.program.index import Index, Position
+from simgemm.program.ops import Instruction, Loop, Spend
 from simgemm.support.integers import ceil_div
 
 FOLDING_MARGIN = 0.015
@@ -24,7 +24,7 @@ _MOST_DROOP = 1 / 3
 Resource = tuple[str, Any]
 
 
-def lower_bound_us(program: Program) -> float:
+def lower_bound_us(program: AnyProgram) -> float:
     arch = program.arch
     launch_cycles = arch.launch_us * arch.clock_mhz + arch.start_cycles
     cycles = sum(
@@ -39,7 +39,7 @@ def lower_bound_us(program: Program) -> float:
     return arch.launch_us + (time_us - arch.launch_us) / clock_share
 
 
-def _phase_cycles(phase: Phase) -> float:
+def _phase_cycles(phase: AnyPhase) -> float:
     arch = phase.program.arch
     loads: defaultdict[Resource, list[tuple[float, int]]] = defaultdict(list)
     ends = []
@@ -85,11 +85,14 @@ def _tile_needs(script: Script, arch: Arch) -> tuple[dict[Resource, float], floa
     return _demands(script, prices, arch), _fill_and_drain(prices)
 
 
+def _least_runs(counts: Sequence[Position]) -> int:
+    """A loop whose count is a column may not run at all."""
+    return prod(0 if isinstance(count, Index) else count for count in counts)
+
+
 def _least_price(op: Op, arch: Arch) -> Price:
     price = price_of(op, arch)
-    if op.body is not None:
-        price.hold_cycles, price.latency_cycles = time_body(op.body), 0
-    elif op.kind == "load" and not op.served_by:
+    if op.kind == "load" and not op.served_by:
         price.latency_cycles += next(iter(arch.memory.values())).latency_cycles
     return price
 
@@ -97,9 +100,9 @@ def _least_price(op: Op, arch: Arch) -> Price:
 def _demands(script: Script, prices: dict[Op, Price], arch: Arch) -> dict[Resource, float]:
     """The cycles that one tile needs of each resource."""
     demands: defaultdict[Resource, float] = defaultdict(float)
-    reading: dict[tuple[object, tuple[int, ...]], float] = {}
+    reading: dict[tuple[object, tuple[Position, ...]], float] = {}
     for op, price in prices.items():
-        repeats = prod(op.loop_counts)
+        repeats = _least_runs(op.loop_counts)
         demands["matrix" if op.kind == "mma" else "pipe", op.pipe] += repeats * price.hold_cycles
         share = 1 / op.multicast
         for (name, level), size in zip(arch.memory.items(), price.level_bytes, strict=False):
@@ -113,10 +116,14 @@ def _demands(script: Script, prices: dict[Op, Price], arch: Arch) -> dict[Resour
     for op, price in prices.items():
         if op.kind in ("load", "move") and op.writes and not any(flag.pieces for flag in op.signal):
             ring, use = op.writes.ring, op.writes.use
-            depths = {depth for depth, step in use.strides if step} if isinstance(use, Index) else set()
+            depths = use.depths if isinstance(use, Index) else set()
             # A slot is taken from the start of its filling to the end of its reading.
             taken = price.hold_cycles + price.latency_cycles + reading.get((ring, op.loop_counts), 0)
-            rounds = prod(op.loop_counts[depth] for depth in depths) / ring.slots
+            rounds = (
+                bool(_least_runs(op.loop_counts))
+                * _least_runs([op.loop_counts[depth] for depth in depths])
+                / ring.slots
+            )
             demands["ring", ring] = max(demands["ring", ring], rounds * taken)
     for agent, instructions in script.agents.items():
         demands["agent", agent] = _own_cycles(instructions, agent, arch)
@@ -131,7 +138,7 @@ def _own_cycles(instructions: list[Instruction], agent: str, arch: Arch) -> floa
         elif isinstance(instruction, Spend):
             cycles += instruction.cycles
         elif isinstance(instruction, Loop):
-            cycles += instruction.count * _own_cycles(instruction.bodies[agent], agent, arch)
+            cycles += _least_runs([instruction.count]) * _own_cycles(instruction.bodies[agent], agent, arch)
     return cycles
 
 

@@ -6,9 +6,8 @@ import sys
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.kernel import AnyKernel, Kernel
 from simgemm.kernels.user.faults import blaming as blaming
 from simgemm.kernels.user.faults import fault_in as fault_in
 from simgemm.kernels.user.guard import guarded as guarded
@@ -33,13 +32,13 @@ def kernel_names() -> tuple[str, ...]:
     return tuple(sorted(_modules()))
 
 
-def kernel_named(name: str, where: str = "") -> type[Kernel[Any]]:
+def kernel_named(name: str, where: str = "") -> type[AnyKernel]:
     if name not in kernel_names():
         raise unknown("kernel", name, kernel_names(), where)
     return _kernel_in(importlib.import_module(_modules()[name]))
 
 
-def kernel_from_file(path: Path) -> type[Kernel[Any]]:
+def kernel_from_file(path: Path) -> type[AnyKernel]:
     """Run a user's Python file, and return the kernel that it defines."""
     source = files.read_text(path, MAX_KERNEL_BYTES)
     # Not imported: cached bytecode misses a quick edit that keeps the file's size.
@@ -60,7 +59,7 @@ def kernel_from_file(path: Path) -> type[Kernel[Any]]:
     return guarded(kernel)
 
 
-def _kernel_in(module: ModuleType) -> type[Kernel[Any]]:
+def _kernel_in(module: ModuleType) -> type[AnyKernel]:
     found = [
         value
         for value in vars(module).values()

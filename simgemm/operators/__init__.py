@@ -1,1 +1,12 @@
 """The work to be done, apart from any chip or schedule."""
+
+from typing_extensions import TypeVar
+
+from simgemm.operators.attention import Attention
+from simgemm.operators.gemm import Problem
+from simgemm.operators.operator import Operator
+
+OPERATORS: dict[str, type[Operator]] = {"gemm": Problem, "attention": Attention}
+INPUT_NAMES = tuple(dict.fromkeys(name for operator in OPERATORS.values() for name in operator.INPUTS))
+
+OperatorT = TypeVar("OperatorT", bound=Operator, default=Problem)

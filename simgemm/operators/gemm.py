@@ -1,52 +1,31 @@
 """The GEMM itself, D = alpha A B + beta C + bias, apart from any chip or schedule."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from simgemm.numerics.formats import FORMATS, format_named
-from simgemm.numerics.layout import layout_name
+from simgemm.operators.operator import Operand, Operator
+from simgemm.operators.values import MAX_BATCH, LayoutName, Size, TypeName, Warmth
 from simgemm.support.errors import SimgemmError
 
-MAX_DIMENSION = 1 << 24
-MAX_BATCH = 1 << 20
 MAX_SPLITS = 1024
 
 
-def _not_a_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it needs a whole number")
-    return value
+class Problem(Operator):
+    INPUTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
+    OUTPUT = "d"
+    FEATURES = (
+        "alpha",
+        "beta",
+        "has_bias",
+        "split_k",
+        "promote_k",
+        *(f"scale_group_{axis}" for axis in "mnk"),
+    )
 
-
-def _lower_case(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-def _type_name(value: Any, info: ValidationInfo) -> str:
-    return format_named(value, _origin(info)).name
-
-
-def _layout_name(value: Any, info: ValidationInfo) -> str:
-    return layout_name(value, _origin(info))
-
-
-def _origin(info: ValidationInfo) -> str:
-    return str((info.context or {}).get(info.field_name) or info.field_name)
-
-
-Size = Annotated[int, BeforeValidator(_not_a_truth_value), Field(gt=0, le=MAX_DIMENSION)]
-TypeName = Annotated[str, BeforeValidator(_type_name)]
-LayoutName = Annotated[str, BeforeValidator(_layout_name)]
-
-
-class Values(BaseModel):
-    """Named values of a case. Each field's description is its entry in the manual."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Problem(Values):
+    op: Literal["gemm"] = Field("gemm", description="The operator.")
     m: Size = Field(description="Rows of A and D.")
     n: Size = Field(description="Columns of B and D.")
     k: Size = Field(description="Columns of A and rows of B.")
@@ -73,9 +52,7 @@ class Problem(Values):
     promote_k: Size | None = Field(
         None, description="Steps of k after which the partial sum moves to a full-precision accumulator."
     )
-    l2: Annotated[Literal["cold", "warm"], BeforeValidator(_lower_case)] = Field(
-        "cold", description="Whether the inputs are cached at launch."
-    )
+    l2: Warmth = Field("cold", description="Whether the inputs are cached at launch.")
 
     @model_validator(mode="before")
     @classmethod
@@ -110,9 +87,32 @@ class Problem(Values):
         return self
 
     @property
-    def element_bytes(self) -> float:
-        """The size of one element of A or B."""
-        return FORMATS[self.dtype].bytes
+    def extents(self) -> tuple[int, int, int, int]:
+        return self.m, self.n, self.k, 1
+
+    @property
+    def matrices(self) -> int:
+        return self.batch
+
+    def operands(self) -> Iterator[Operand]:
+        yield Operand("a", "mk", self.dtype, self.layout_a)
+        yield Operand("b", "kn", self.dtype_b, self.layout_b)
+        yield Operand("d", "mn", self.out_dtype, self.layout_c)
+        if self.beta:
+            yield Operand("c", "mn", self.c_dtype, self.layout_c)
+        if self.has_bias:
+            yield Operand("bias", "1n", self.acc_dtype)
+        if block := FORMATS[self.dtype].block:
+            yield Operand("scale_a", "mk", "e8m0", self.layout_a, (1, block))
+            yield Operand("scale_b", "kn", "e8m0", self.layout_b, (block, 1))
+        elif self.scale_group_k:
+            yield Operand("scale_a", "mk", "f32", "column", (self.scale_group_m or 1, self.scale_group_k))
+            yield Operand("scale_b", "kn", "f32", "row", (self.scale_group_k, self.scale_group_n or 1))
+
+    @property
+    def size_text(self) -> str:
+        shape = f"{self.m} x {self.n} x {self.k}"
+        return f"{self.batch} x ({shape})" if self.batch > 1 else shape
 
     @property
     def flops(self) -> int:

@@ -1,69 +1,60 @@
-"""The vocabulary of a program: tensors, rings of slots, semaphores, ops and loops."""
+"""The vocabulary of a script: rings of slots, semaphores, ops and loops."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Literal, NamedTuple, NoReturn, get_args
 
 from simgemm.numerics.formats import Format
-from simgemm.numerics.layout import Layout
-from simgemm.program.index import Position
-from simgemm.support.errors import SimgemmError
-
-if TYPE_CHECKING:
-    from simgemm.program.program import Program
+from simgemm.operators.operator import AXES
+from simgemm.program.functions import Function
+from simgemm.program.index import Index, Position
+from simgemm.program.tensors import Box, Region, Tensor, extent_of
+from simgemm.support.errors import SimgemmError, unknown
 
 Kind = Literal["load", "move", "mma", "vector", "store"]
-Meaning = Literal["data", "slot", "turn"]
-
-AXES = "mnk"
-
-VECTOR_READS = {
-    "zero": 0,
-    "copy": 1,
-    "add": 2,
-    "epilogue": 1,
-    "scale": 3,
-    "rescale": 5,
-    "add scaled, separate": 4,
-    "add scaled, fused": 4,
-    "add scaled, product": 4,
-}
-"""The functions that a vector op can name, and how many slots each reads. `epilogue` adds C and the bias."""
-
-
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A matrix in global memory, one for each batch and plane."""
-
-    name: str
-    axes: str
-    """The problem's axes along its rows and columns: "mk" for A. A "1" is an axis of one element."""
-    format: Format
-    shape: tuple[int, int]
-    layout: Layout
-    groups: tuple[int, int] = (1, 1)
-    """Steps of the problem that share one row and one column, as for scales."""
-    planes: int = 1
-
-    def extent(self, size: tuple[int, int, int]) -> tuple[int, int]:
-        """Its rows and columns under an m x n x k box."""
-        rows, columns = (
-            1 if axis == "1" else -(-size[AXES.index(axis)] // group)
-            for axis, group in zip(self.axes, self.groups, strict=True)
-        )
-        return rows, columns
+Meaning = Literal["data", "slot", "turn", "peer"]
+Scope = Literal["block", "cluster", "grid"]
 
 
 @dataclass(frozen=True, eq=False)
 class Semaphore:
-    """A count of signals not yet waited for. Each block has its own."""
+    """A count of signals not yet waited for."""
 
     name: str
     initial: int = 0
     meaning: Meaning = "turn"
-    """What a wait for it is: for data, for a free slot, or for a turn."""
+    """What a wait for it is: for data, for a free slot, for a turn, or for another block."""
     pieces: int = 0
-    """If set, the waiter trails the signaller piece by piece instead of waiting for its end."""
+    """If set, an op that waits for it trails the signaller piece by piece instead of waiting for its end."""
+    scope: Scope = "block"
+    """Who shares one count."""
+    barrier: bool = False
+    """Each block of the scope has its own count instead, which gains one when all have signalled again."""
+    latency_cycles: float = 0
+    """From a signal until a waiter can see it."""
+    family: "Semaphore | None" = None
+    index: Position = 0
+
+    def __post_init__(self) -> None:
+        if self.scope not in get_args(Scope):
+            raise unknown("scope", self.scope, get_args(Scope), f"of the semaphore {self.name!r}")
+        if self.initial < 0 or self.latency_cycles < 0:
+            raise SimgemmError(f"The semaphore {self.name!r} cannot have a negative count or latency.")
+        if self.pieces and self.scope != "block":
+            raise SimgemmError(f"Only ops of one block can trail each other, so {self.name!r} has no scope.")
+
+    def __getitem__(self, index: Position) -> "Semaphore":
+        """One of many alike, such as one for each output tile."""
+        if self.scope != "grid" or self.barrier or (isinstance(index, Index) and index.depths):
+            raise SimgemmError(
+                f"{self.name!r} cannot be indexed so. That takes scope='grid', no barrier, and a whole "
+                "number or a tile's column as the index."
+            )
+        return replace(self, family=self.root, index=index)
+
+    @property
+    def root(self) -> "Semaphore":
+        return self.family or self
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +63,7 @@ class Ring:
 
     name: str
     holds: Tensor
+    """What its slots are parts of. A computed tile is part of a tensor that is never in global memory."""
     buffer: str
     slots: int
     shape: tuple[int, int]
@@ -81,6 +73,8 @@ class Ring:
     layout: str = "row"
     reuses: "tuple[Ring, ...]" = ()
     """Rings whose space it takes over once they are done with, so that it adds no space of its own."""
+    stays: bool = False
+    """Whether every tile counts its slots from 0, so that one finds what another left there."""
 
     @property
     def slot_bytes(self) -> int:
@@ -88,7 +82,7 @@ class Ring:
 
     def __getitem__(self, use: Position) -> "Slot":
         """The slot of a tile's `use`-th use of this ring. The turn carries over from tile to tile."""
-        return Slot(self, use)
+        return Slot(self, use, 0, 0, self.holds.axes)
 
     def __iter__(self) -> NoReturn:
         # Python would otherwise count up through `__getitem__` for ever.
@@ -103,39 +97,67 @@ class Slot(NamedTuple):
 
     ring: Ring
     use: Position
-    row: Position = 0
-    column: Position = 0
+    row: Position
+    column: Position
+    axes: str
 
     def at(self, row: Position = 0, column: Position = 0) -> "Slot":
-        return Slot(self.ring, self.use, row, column)
+        return Slot(self.ring, self.use, row, column, self.axes)
+
+    def along(self, axes: str) -> "Slot":
+        """The same data with other names for its rows and columns, as when keys serve as values."""
+        return self._replace(axes=axes)
+
+    def extent(self, size: Box) -> tuple[int, int]:
+        return extent_of(self.axes, self.ring.holds.groups, size)
 
 
 @dataclass(slots=True, eq=False)
 class Op:
-    """Work for one pipe, over a box of the m x n x k space that is placed relative to the tile."""
+    """Work for one pipe, over a box of the operator's axes that is placed relative to the tile."""
 
     kind: Kind
     pipe: str
-    size: tuple[int, int, int]
-    origin: tuple[Position, Position, Position]
+    size: Box
+    origin: tuple[Position, ...]
+    inside: Box
+    """The part of `size` that lies within the tile; the rest is padding."""
     reads: tuple[Slot, ...]
     writes: Slot | None
     wait: tuple[Semaphore, ...]
     signal: tuple[Semaphore, ...]
-    loop_counts: tuple[int, ...]
+    loop_counts: tuple[Position, ...]
     label: str
-    tensor: Tensor | None = None
-    inside: tuple[int, int, int] = (0, 0, 0)
-    """The part of `size` that lies within the tile; the rest is padding."""
-    function: str = ""
-    """A vector op's function. For an mma, where the sum starts: "zero", "bias" or "" to go on."""
-    plane: Position | None = None
+    region: Region | None = None
+    function: Function | None = None
+    passes: float = 1
+    start: Literal["keep", "zero", "bias"] = "keep"
+    """What an mma adds its products to."""
+    instruction: tuple[int, int, int] | None = None
+    cycles: float | None = None
+    adds: bool = False
+    """Whether a store adds to what is there, atomically."""
     for_next_tile: bool = False
     multicast: int = 1
     served_by: str | None = None
-    instruction: tuple[int, int, int] | None = None
-    passes: float = 1
-    body: "Program | None" = None
+
+    @property
+    def tensor(self) -> Tensor | None:
+        return self.region.tensor if self.region else None
+
+    @property
+    def product_axes(self) -> str:
+        """Of an mma: along the rows and the columns of its result, and the one that it sums over."""
+        assert self.writes is not None
+        return self.writes.axes + self.reads[0].axes.replace(self.writes.axes[0], "")
+
+    def product_size(self, box: Box) -> tuple[int, int, int]:
+        rows, columns, depth = (box[AXES.index(axis)] for axis in self.product_axes)
+        return rows, columns, depth
+
+    @property
+    def macs(self) -> int:
+        return prod(self.product_size(self.size))
 
 
 @dataclass(slots=True)
@@ -167,36 +189,8 @@ class Spend:
 class Loop:
     """One loop, which each of several agents walks at its own pace."""
 
-    count: int
-    depth: int
-    period: int
-    """Iterations after which its timing can repeat: how many are in flight at once."""
+    count: Position
     bodies: "dict[str, list[Instruction]]" = field(default_factory=dict)
-    pacer: str = ""
-    """The agent whose last op marks the end of an iteration."""
 
 
 Instruction = Op | Wait | Signal | Drain | Spend | Loop
-
-
-@dataclass(slots=True, eq=False)
-class Script:
-    """What each agent does for a tile of one shape."""
-
-    agents: dict[str, list[Instruction]]
-    ops: list[Op]
-    ring_uses: dict[Ring, int]
-    """How far the tile turns each ring."""
-
-    def instructions(self) -> Iterator[tuple[Instruction, int]]:
-        """Every agent's instructions, each with how often a tile runs it."""
-
-        def walk(agent: str, body: list[Instruction], repeats: int) -> Iterator[tuple[Instruction, int]]:
-            for instruction in body:
-                if isinstance(instruction, Loop):
-                    yield from walk(agent, instruction.bodies[agent], repeats * instruction.count)
-                else:
-                    yield instruction, repeats
-
-        for agent, body in self.agents.items():
-            yield from walk(agent, body, 1)

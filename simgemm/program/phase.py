@@ -4,35 +4,61 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
-from typing import TYPE_CHECKING
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from simgemm.numerics.formats import Array, format_named
-from simgemm.program.ops import Ring, Script, Semaphore
-from simgemm.program.tile import Shape, Tile
-from simgemm.program.work import Items, Work
+from simgemm.operators import OperatorT
+from simgemm.program.declarations import Declarations
+from simgemm.program.index import repeats
+from simgemm.program.ops import Op, Ring, Semaphore
+from simgemm.program.script import Script, Shape
+from simgemm.program.tile import Tile
+from simgemm.program.work import Items, Work, distinct_rows
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.integers import ceil_div
-
-if TYPE_CHECKING:
-    from simgemm.program.program import Program
 
 MAX_RING_SLOTS = 4096
 
 
+class Schedule(NamedTuple):
+    """Columns with a row for each tile, wave by wave: where it runs if all blocks keep step."""
+
+    items: Items
+    wave: Array
+    lane: Array
+    """A lane is one place for a block, and lane l is on core l mod cores."""
+    block: Array
+
+    def take(self, rows: Array) -> "Schedule":
+        return Schedule(self.items.take(rows), self.wave[rows], self.lane[rows], self.block[rows])
+
+
+class Chains(NamedTuple):
+    """Some tiles as their blocks run them."""
+
+    scripts: list[Script]
+    script: Array
+    """For each tile, its place in `scripts`."""
+    following: Array
+    """For each tile, its block's next one, or -1."""
+    firsts: Array
+    """For each block, its first tile."""
+
+
 @dataclass(eq=False, repr=False)
-class Phase:
+class Phase(Generic[OperatorT]):
     """Blocks that each keep their rings and semaphores while they work through their tiles."""
 
-    program: "Program"
+    program: Declarations[OperatorT]
     name: str
     work: Work
     cores: int
     blocks: int
     resident: int
     dynamic: bool
+    cluster: int
     looks_ahead: bool
     launches: bool
 
@@ -55,23 +81,32 @@ class Phase:
         dtype: str | None = None,
         layout: str = "row",
         reuses: Sequence[Ring] = (),
+        stays: bool = False,
     ) -> Ring:
-        """Reserve slots of rows x columns elements of the tensor `holds`, in its type unless told."""
-        if holds not in self.program.tensors:
-            raise unknown("tensor", holds, self.program.tensors, f"for the ring {name!r}")
+        """Reserve slots of rows x columns elements of the tensor `holds`, in its type unless told.
+
+        For a computed tile that is part of no tensor, `holds` is its two axes, and it needs a `dtype`.
+        """
+        program = self.program
+        if holds in program.tensors:
+            tensor = program.tensors[holds]
+        elif dtype and len(holds) == 2:
+            tensor = program.describe(name, holds, dtype)
+        else:
+            raise unknown("tensor", holds, program.tensors, f"for the ring {name!r}")
         if min(slots, *shape) < 1:
             raise SimgemmError(f"The ring {name!r} has {slots} slots of {shape}; each must be at least 1.")
         if slots > MAX_RING_SLOTS:
             raise SimgemmError(
                 f"The ring {name!r} in {buffer} has {slots:,} slots; the limit is {MAX_RING_SLOTS:,}."
             )
-        tensor = self.program.tensors[holds]
         full, free = Semaphore(f"{name} full", 0, "data"), Semaphore(f"{name} free", slots, "slot")
         held = format_named(dtype, f"for the ring {name!r}") if dtype else tensor.format
-        self.rings.append(Ring(name, tensor, buffer, slots, shape, held, full, free, layout, tuple(reuses)))
-        if self.program.watch:
-            self.program.watch(self.rings[-1])
-        return self.rings[-1]
+        ring = Ring(name, tensor, buffer, slots, shape, held, full, free, layout, tuple(reuses), stays)
+        self.rings.append(ring)
+        if program.watch:
+            program.watch(ring)
+        return ring
 
     def each_tile(self, issue: Callable[[Tile], None]) -> None:
         """Give the function that issues one tile's ops. It is called once for each shape of tile."""
@@ -85,51 +120,87 @@ class Phase:
 
     def script(self, shape: Shape, first: bool = True, next_shape: Shape | None = None) -> Script:
         key = (shape, first, next_shape) if self.looks_ahead else (shape, True, None)
+        if (alike := self._scripts.get((*key[:2], None))) and not alike.knows_next:
+            return alike
         if key not in self._scripts:
             if self._issue is None:
                 raise SimgemmError(f"The phase {self.name!r} issues nothing: call its each_tile.")
-            tile = Tile(*key, self.program.watch)
+            tile = Tile(*key, self.work, self.program.watch)
             self._issue(tile)
-            self._scripts[key] = tile.script()
-            if not self._scripts[key].ops:
+            if not (script := tile.script()).knows_next:
+                key = (*key[:2], None)
+            self._scripts[key] = script
+            if not script.ops:
                 raise SimgemmError(f"The phase {self.name!r} issues no op for a tile of {tuple(shape[:3])}.")
         return self._scripts[key]
 
-    def scripts_of_block(self, shapes: Sequence[Shape]) -> list[Script]:
-        """The scripts of a block that runs tiles of these shapes."""
-        following: list[Shape | None] = [*shapes[1:], None]
-        return [self.script(shape, at == 0, following[at]) for at, shape in enumerate(shapes)]
-
-    def first_tiles(self, block: int, most: int | None = None) -> tuple[Items, list[Script]]:
-        """A block's tiles and their scripts, as if it ran no more than `most`."""
-        items = self.work.locate(np.array(range(block, self.work.count, self.blocks)[:most]))
-        items = items.take(np.flatnonzero(items.real))
-        shapes = map(Shape, items.m.tolist(), items.n.tolist(), items.k.tolist(), items.variant.tolist())
-        return items, self.scripts_of_block(list(shapes))
-
-    def schedule(self, waves: Array) -> Items:
-        """The items that each lane runs in these waves, if all keep step: arrays of waves x lanes.
-
-        A lane is one place for a block, and lane l is on core l mod cores.
-        """
+    def schedule(self, waves: Array, lanes: Array | None = None) -> Schedule:
+        """The tiles of these waves, in all lanes or in some."""
+        lanes = np.arange(self.lanes) if lanes is None else lanes
         rounds, step = np.divmod(waves[:, None], self.tiles_per_block)
-        block = rounds * self.lanes + np.arange(self.lanes)
+        block = rounds * self.lanes + lanes
         position = step * self.blocks + block
-        exists = (block < self.blocks) & (position < self.work.count)
-        items = self.work.locate(np.where(exists, position, 0).ravel())
-        items = Items(*(column.reshape(position.shape) for column in items))
-        return items._replace(m=np.where(exists & items.real, items.m, 0))
+        row, column = np.nonzero((block < self.blocks) & (position < self.work.count))
+        found = Schedule(
+            self.work.locate(position[row, column]), waves[row], lanes[column], block[row, column]
+        )
+        return found if (real := found.items.real).all() else found.take(real)
+
+    def tiles_of_blocks(self, blocks: Sequence[int], most: int | None = None) -> Schedule:
+        """The tiles of these blocks, as if each ran no more than `most`."""
+        steps = np.arange(min(self.tiles_per_block, most or self.tiles_per_block))
+        rounds, lanes = np.divmod(np.array(blocks), self.lanes)
+        waves = (np.unique(rounds)[:, None] * self.tiles_per_block + steps).ravel()
+        found = self.schedule(waves, np.unique(lanes))
+        return found.take(np.isin(found.block, blocks))
+
+    def chain(self, schedule: Schedule) -> Chains:
+        """Link each block's tiles in the order given, and find their scripts."""
+        shapes, shape = schedule.items.shapes(self.work.open_axes)
+        order = np.argsort(schedule.block, kind="stable")
+        block = schedule.block[order]
+        goes_on = block[1:] == block[:-1]
+        following = np.full(len(order), -1)
+        following[order[:-1][goes_on]] = order[1:][goes_on]
+        firsts = order[np.concatenate(([True], ~goes_on))]
+        if not self.looks_ahead:
+            return Chains([self.script(each) for each in shapes], shape, following, firsts)
+        keys = np.array([shape, np.zeros_like(shape), np.where(following < 0, -1, shape[following])])
+        keys[1, firsts] = 1
+        samples, script = distinct_rows(keys)
+        scripts = [
+            self.script(shapes[own], bool(first), None if coming < 0 else shapes[coming])
+            for own, first, coming in keys[:, samples].T.tolist()
+        ]
+        return Chains(scripts, script, following, firsts)
 
     @cached_property
     def census(self) -> Counter[Shape]:
         return self.work.census()
 
     @cached_property
+    def op_runs(self) -> dict[Op, int]:
+        """How often each op of the scripts is issued, over all tiles."""
+        scripts = {shape: self.script(shape) for shape in self.census}
+        if not any(script.counts_vary for script in scripts.values()):
+            return {
+                op: tiles * repeats(op.loop_counts, {})
+                for shape, tiles in self.census.items()
+                for op in scripts[shape].ops
+            }
+        runs: Counter[Op] = Counter()
+        for shape, items in self.work.by_shape():
+            ops = self.script(shape).ops
+            totals = {
+                counts: int(np.broadcast_to(repeats(counts, items.columns), len(items)).sum())
+                for counts in {op.loop_counts for op in ops}
+            }
+            runs.update({op: totals[op.loop_counts] for op in ops})
+        return runs
+
+    @cached_property
     def op_count(self) -> int:
-        return sum(
-            tiles * sum(prod(op.loop_counts) for op in self.script(shape).ops)
-            for shape, tiles in self.census.items()
-        )
+        return sum(self.op_runs.values())
 
     def buffer_bytes(self) -> Counter[str]:
         used: Counter[str] = Counter()
@@ -150,3 +221,6 @@ class Phase:
                 f"The tile does not fit {buffer}: it needs {needed} bytes ({rings}), and "
                 f"{arch.name} has {capacity}. Use a smaller tile or fewer stages."
             )
+
+
+AnyPhase = Phase[Any]

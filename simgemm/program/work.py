@@ -1,25 +1,28 @@
-"""The work items of a phase, in order. They are computed on demand, since there may be billions."""
+"""The work table of a phase: its tiles in order. Rows are computed on demand, as there may be billions."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from math import prod
+from typing import Any
 
 import numpy as np
 
 from simgemm.numerics.formats import Array
-from simgemm.program.tile import Shape
+from simgemm.program.script import OPEN, Shape
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
 TileOrder = Callable[[Array, int, int], tuple[Array, Array]]
 """From positions in the order, and the grid's rows and columns, to each position's row and column."""
 
-_CENSUS_CHUNK = 1 << 18
+_CHUNK = 1 << 18
+_ZERO_BY_DEFAULT = ("batch", "m0", "n0", "k0", "v0", "plane", "variant")
 
 
-class Items(NamedTuple):
-    """Columns of work items. An item with no rows or no columns is a gap, which nobody runs."""
+class Items:
+    """Rows of the work table, as columns of whole numbers. Beside those below, a kernel may add its own."""
 
     batch: Array
     m0: Array
@@ -33,44 +36,100 @@ class Items(NamedTuple):
     variant: Array
     """The kernel's own number, for tiles of one size that issue different ops."""
 
-    def take(self, rows: Array) -> "Items":
-        return Items(*(column[rows] for column in self))
+    def __init__(self, **columns: Array) -> None:
+        zeros = np.zeros_like(columns["m"])
+        self.__dict__ = dict.fromkeys(_ZERO_BY_DEFAULT, zeros) | {"v": zeros + 1} | columns
+
+    def __len__(self) -> int:
+        return len(self.m)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        return self.__dict__
 
     @property
     def real(self) -> Array:
-        return (self.m > 0) & (self.n > 0)
+        """A row whose m, n and k are all 0 is a gap, which nobody runs."""
+        return np.asarray((self.m | self.n | self.k) != 0)
 
-    def shapes(self) -> tuple[list[Shape], Array]:
-        """The distinct sizes, and for each item its place among them."""
-        key = (self.m * (self.n.max() + 1) + self.n) * (self.k.max() + 1) + self.k
-        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        return [Shape(int(self.m[at]), int(self.n[at]), int(self.k[at])) for at in first], inverse
+    def changed(self, **columns: Array) -> "Items":
+        return Items(**self.columns | columns)
+
+    def only(self, kept: Array) -> "Items":
+        """With gaps in place of the others."""
+        return self.changed(m=self.m * kept, n=self.n * kept, k=self.k * kept)
+
+    def take(self, rows: Array) -> "Items":
+        return Items(**{name: column[rows] for name, column in self.columns.items()})
+
+    def row(self, row: int) -> dict[str, int]:
+        return {name: int(column[row]) for name, column in self.columns.items()}
+
+    def shapes(self, open_axes: str) -> tuple[list[Shape], Array]:
+        """The distinct shapes, and for each row its place among them."""
+        sizes = np.array([self.columns[name] for name in Shape._fields])
+        for axis in open_axes:
+            sizes[Shape._fields.index(axis)] = OPEN
+        first, which = distinct_rows(sizes)
+        return [Shape(*shape) for shape in sizes[:, first].T.tolist()], which
+
+
+MoreColumns = Callable[[Array, Items], Mapping[str, Array]]
+"""From positions in the order and their rows so far, to further columns."""
+
+
+def distinct_rows(columns: Array) -> tuple[Array, Array]:
+    """The first row of each kind, and the kind of each row."""
+    offsets = columns - columns.min(axis=1, keepdims=True)
+    spans = (offsets.max(axis=1) + 1).tolist()
+    if (kinds := prod(spans)) == 1:
+        return np.zeros(1, np.int64), offsets[0]
+    keys = np.ravel_multi_index(tuple(offsets), spans) if kinds < 1 << 62 else offsets.T
+    _, first, which = np.unique(
+        keys, return_index=True, return_inverse=True, axis=0 if keys.ndim > 1 else None
+    )
+    return first, which.ravel()
 
 
 class Work(ABC):
     count: int
+    open_axes: str = ""
+    """Tiles that differ only along these axes share a script, which takes its trip counts from columns."""
 
     @abstractmethod
     def locate(self, positions: Array) -> Items:
-        """The items at these positions in the order."""
+        """The rows at these positions in the order."""
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return list(self.locate(np.zeros(1, np.int64)).columns)
+
+    def by_shape(self) -> Iterator[tuple[Shape, Items]]:
+        """Every tile, in parts of one shape each."""
+        for start in range(0, self.count, _CHUNK):
+            items = self.locate(np.arange(start, min(start + _CHUNK, self.count)))
+            if len(items := items.take(items.real)):
+                shapes, which = items.shapes(self.open_axes)
+                yield from ((shape, items.take(which == at)) for at, shape in enumerate(shapes))
 
     def census(self) -> Counter[Shape]:
-        """How many items there are of each size."""
+        """How many tiles there are of each shape. Variants that issue as many ops may be counted as 0."""
         counts: Counter[Shape] = Counter()
-        for start in range(0, self.count, _CENSUS_CHUNK):
-            shapes, which = self.locate(np.arange(start, min(start + _CENSUS_CHUNK, self.count))).shapes()
-            counts.update(dict(zip(shapes, np.bincount(which).tolist(), strict=True)))
-        return Counter({shape: count for shape, count in counts.items() if shape.m > 0 and shape.n > 0})
+        for shape, items in self.by_shape():
+            counts[shape] += len(items)
+        return counts
 
 
 class WorkList(Work):
-    """Items written out, each as (batch, m0, n0, k0, m, n, k) and optionally plane and variant."""
+    """Tiles written out, each as a dict of its columns. It needs m, n and k; a column left out is 0."""
 
-    def __init__(self, items: Iterable[tuple[int, ...]]) -> None:
-        width = len(Items._fields)
-        rows = [item + (0,) * (width - len(item)) for item in items]
-        self._items = Items(*np.array(rows, dtype=np.int64).reshape(-1, width).T)
-        self.count = len(rows)
+    def __init__(self, tiles: Iterable[Mapping[str, int]], *, open_axes: str = "") -> None:
+        rows = list(tiles)
+        if not rows or not all(isinstance(row, Mapping) and {"m", "n", "k"} <= row.keys() for row in rows):
+            raise SimgemmError("WorkList needs at least one tile, each a dict with m, n and k at least.")
+        names = dict.fromkeys(name for row in rows for name in row)
+        self._items = Items(**{name: _whole(name, [row.get(name, 0) for row in rows]) for name in names})
+        self.count, self.open_axes = len(rows), _checked_axes(open_axes)
 
     def locate(self, positions: Array) -> Items:
         return self._items.take(positions)
@@ -91,40 +150,54 @@ class TileGrid(Work):
         batch: int = 1,
         order: TileOrder = row_major,
         k_parts: list[tuple[int, int]] | None = None,
-        variant: Callable[[Array, Array], Array] | None = None,
+        columns: MoreColumns | None = None,
     ) -> None:
-        """`k_parts` are the (start, length) of the K splits. `variant` maps positions and k to variants."""
+        """`k_parts` are the (start, length) of the K splits. `columns` adds to the work table."""
         if (len(size), len(tile)) != (3, 2) or min(*size, *tile) < 1:
             raise SimgemmError(
                 f"TileGrid needs the problem's (m, n, k) and a tile's (rows, columns), each at least 1, not "
                 f"{size} and {tile}."
             )
-        self._size, self._tile, self._batch, self._order, self._variant = size, tile, batch, order, variant
-        self._k_parts = np.array(k_parts or [(0, size[2])])
+        self._size, self._tile, self._batch, self._order, self._more = size, tile, batch, order, columns
+        self._k_parts = np.array(k_parts or [(0, size[2])]).T
         self.rows, self.columns = ceil_div(size[0], tile[0]), ceil_div(size[1], tile[1])
-        self.count = self.rows * self.columns * len(self._k_parts) * batch
+        self.count = self.rows * self.columns * self._k_parts.shape[1] * batch
 
     def locate(self, positions: Array) -> Items:
         grid, position = np.divmod(positions, self.rows * self.columns)
-        batch, plane = np.divmod(grid, len(self._k_parts))
-        row, column = self._order(position, self.rows, self.columns)
+        items = self.at(grid, *self._order(position, self.rows, self.columns))
+        more = self._more(positions, items) if self._more else {}
+        return items.changed(
+            **{name: np.broadcast_to(each, len(items)).astype(np.int64) for name, each in more.items()}
+        )
+
+    def at(self, grid: Array, row: Array, column: Array) -> Items:
+        """The tiles at these places. One past an edge has no rows or no columns."""
+        batch, plane = np.divmod(grid, self._k_parts.shape[1])
         m0, n0 = row * self._tile[0], column * self._tile[1]
-        m, n = np.minimum(self._size[0] - m0, self._tile[0]), np.minimum(self._size[1] - n0, self._tile[1])
-        k0, k = self._k_parts[plane].T
-        variant = self._variant(positions, k) if self._variant else np.zeros_like(positions)
-        return Items(batch, m0, n0, k0, m, n, k, plane, variant)
+        m = np.maximum(np.minimum(self._size[0] - m0, self._tile[0]), 0)
+        n = np.maximum(np.minimum(self._size[1] - n0, self._tile[1]), 0)
+        k0, k = self._k_parts[:, plane]
+        return Items(batch=batch, m0=m0, n0=n0, k0=k0, m=m, n=n, k=k, plane=plane)
 
     def census(self) -> Counter[Shape]:
-        along = [
-            Counter({tile: size // tile}) + Counter({size % tile: int(size % tile > 0)})
+        if (
+            self._more
+            and self.count <= _CHUNK
+            and self._more(first := np.zeros(1, np.int64), self.at(first, first, first)).keys() & {"variant"}
+        ):
+            return super().census()
+        down, across = (
+            [(length, count) for length, count in ((tile, size // tile), (size % tile, 1)) if length * count]
             for size, tile in zip(self._size, self._tile, strict=False)
-        ]
+        )
+        depths = Counter(self._k_parts[1].tolist()).items()
         return Counter(
             {
                 Shape(m, n, k): rows * columns * parts * self._batch
-                for m, rows in along[0].items()
-                for n, columns in along[1].items()
-                for k, parts in Counter(self._k_parts[:, 1].tolist()).items()
+                for m, rows in down
+                for n, columns in across
+                for k, parts in depths
             }
         )
 
@@ -134,3 +207,16 @@ def split_evenly(k: int, step: int, parts: int) -> list[tuple[int, int]]:
     steps, extra = divmod(ceil_div(k, step), parts)
     starts = [(part * steps + min(part, extra)) * step for part in range(parts)]
     return [(start, end - start) for start, end in zip(starts, [*starts[1:], k], strict=True)]
+
+
+def _whole(name: str, values: list[Any]) -> Array:
+    column = np.array(values)
+    if column.ndim != 1 or column.dtype.kind not in "biu" or column.min() < 0:
+        raise SimgemmError(f"The column {name!r} of a WorkList must hold whole numbers from 0 up.")
+    return column.astype(np.int64)
+
+
+def _checked_axes(axes: str) -> str:
+    if not set(axes) <= set(Shape._fields):
+        raise SimgemmError(f"open_axes = {axes!r} may only have the letters m, n, k and v.")
+    return axes

@@ -11,12 +11,13 @@ from simgemm.cases.case import Layer
 from simgemm.numerics.arrays import as_array
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.units import UNITS, unit_named
-from simgemm.operators.gemm import Problem, Size
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError, invalid, unknown
 from simgemm.values.executor import check_memory
-from simgemm.values.operands import fitted, given_arrays, is_batched, read_inputs, with_implied
-from simgemm.values.plain_order import Operands, PlainOrder
+from simgemm.values.gemm.operands import fitted, given_arrays, read_inputs, shaped_output, with_implied
+from simgemm.values.gemm.plain_order import Operands, PlainOrder
 
 _TYPES = ("dtype", "dtype_b", "acc_dtype", "out_dtype")
 _KEYWORDS = (*_TYPES, "promote_k", "scale_group_m", "scale_group_n", "scale_group_k", "instruction_k")
@@ -58,7 +59,7 @@ def matmul(
     arithmetic = chip.pipe(chip.matrix_pipe(problem.dtype)).arithmetic if unit is None else unit
     rule = unit_named(arithmetic).rule_for(problem.dtype, problem.acc_dtype)
     tensors = Program(problem, chip).tensors
-    check_memory(tensors.values(), problem.batch)
+    check_memory(tensors.values())
     held, shape = FORMATS[problem.acc_dtype], (problem.batch, problem.m, problem.n)
     if problem.scale_group_k and (held.carrier != np.float32 or tensors["a"].format.block):
         raise SimgemmError(
@@ -70,7 +71,7 @@ def matmul(
     else:
         start = fitted(as_array(acc, "acc"), "acc", held, shape)
     output = PlainOrder(operands, rule, problem.instruction_k).output(start)
-    return output if is_batched(problem, arrays) else np.asarray(output[0])
+    return shaped_output(problem, arrays, output)
 
 
 def _problem(keywords: dict[str, Any], arrays: dict[str, Array]) -> _Product:

@@ -9,13 +9,14 @@ from simgemm.numerics.rounding import to_storage
 from simgemm.numerics.rule import Rule
 from simgemm.numerics.threads import Advance, run_jobs, thread_count
 from simgemm.numerics.units import unit_named
-from simgemm.program import Items, Op, Phase, Program, Tensor
-from simgemm.program.index import evaluate
-from simgemm.program.ops import Script
-from simgemm.support.errors import SimgemmError
-from simgemm.values.block import BlockValues
-from simgemm.values.ordering import BlockWalk, Issued, Race, RaceKey
+from simgemm.operators.operator import AXES
+from simgemm.program import AnyPhase, AnyProgram, Index, Op, Shape, Tensor
+from simgemm.support.errors import DeadlockError, SimgemmError
+from simgemm.values.arithmetic import Arithmetic
+from simgemm.values.issued import Issued, Visit
+from simgemm.values.races import Race, RaceWatch
 from simgemm.values.storage import GlobalMemory
+from simgemm.values.walk import Walk, visits_of
 
 MAX_VALUE_BYTES = 8 << 30
 MAX_VALUE_OPS = 50_000_000
@@ -23,14 +24,13 @@ MAX_VALUE_OPS = 50_000_000
 # Below this, an op spends its time in the interpreter, where threads only get in each other's way.
 _THREADED_MACS_PER_OP = 50_000
 _TILES_SEARCHED_FOR_RACES = 3
+_OPS_SEARCHED_ACROSS_BLOCKS = 100_000
 
-_Block = tuple[int, Items, list[Script]]
 
-
-def check_memory(tensors: Iterable[Tensor], batch: int) -> None:
+def check_memory(tensors: Iterable[Tensor]) -> None:
     """Each tensor is held twice, as it was given and as it is laid out, in 4 or 8 bytes an element."""
-    needed = (
-        2 * batch * sum(each.planes * each.layout.span * each.format.carrier.itemsize for each in tensors)
+    needed = 2 * sum(
+        each.matrices * each.planes * each.layout.span * each.format.carrier.itemsize for each in tensors
     )
     if needed > MAX_VALUE_BYTES:
         raise SimgemmError(
@@ -39,9 +39,9 @@ def check_memory(tensors: Iterable[Tensor], batch: int) -> None:
         )
 
 
-def check_computable(program: Program) -> None:
+def check_computable(program: AnyProgram) -> None:
     """Refuse, before any work, values that are past a limit or that the matrix unit cannot compute."""
-    check_memory(program.tensors.values(), program.problem.batch)
+    check_memory(program.tensors.values())
     if program.op_count > MAX_VALUE_OPS:
         raise SimgemmError(
             f"The case has {program.op_count:,} ops; the limit for computing values is {MAX_VALUE_OPS:,}. "
@@ -51,17 +51,19 @@ def check_computable(program: Program) -> None:
         if not -(2**31) <= (factor := getattr(program.problem, name)) < 2**31:
             raise SimgemmError(f"{name} = {factor:g} multiplies int32 sums, so it must itself fit int32.")
     step = matrix_rule(program).step
-    for op, k in _multiplications(program):
-        ends_tile = evaluate(op.origin[2], [0] * len(op.loop_counts)) + op.size[2] >= k
-        if op.size[2] % step and not ends_tile and op.instruction is None:
+    for op, shape in _multiplications(program):
+        along = AXES.index(op.product_axes[2])
+        start, depth = op.origin[along], op.size[along]
+        ends_tile = (start.constant if isinstance(start, Index) else start) + depth >= shape[along] > 0
+        if depth % step and not ends_tile and op.instruction is None:
             raise SimgemmError(
-                f"The kernel multiplies {op.size[2]} of k at a time, but the pipe {op.pipe} of "
+                f"The kernel multiplies {depth} of {AXES[along]} at a time, but the pipe {op.pipe} of "
                 f"{program.arch.name} adds {program.problem.dtype} products in steps of {step}. "
-                f"Use a tile_k that is a multiple of {step}."
+                f"Use a tile_{AXES[along]} that is a multiple of {step}."
             )
 
 
-def matrix_rule(program: Program) -> Rule:
+def matrix_rule(program: AnyProgram) -> Rule:
     """The arithmetic of the pipe on which the program multiplies."""
     problem = program.problem
     pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(
@@ -70,55 +72,73 @@ def matrix_rule(program: Program) -> Rule:
     return unit_named(program.arch.pipe(pipe).arithmetic).rule_for(problem.dtype, problem.acc_dtype)
 
 
-def compute(program: Program, inputs: Mapping[str, Array]) -> tuple[Array, list[Race]]:
-    """D as batch x m x n, and the races met. Inputs are carriers, each batch x rows x columns."""
-    memory = GlobalMemory(program)
+def compute(program: AnyProgram, inputs: Mapping[str, Array]) -> tuple[Array, list[Race]]:
+    """The output and the races met. It and the inputs, which are carriers, are matrices x rows x columns."""
+    memory = GlobalMemory()
     for name, matrices in inputs.items():
         memory.fill(program.tensors[name], matrices)
-    races: dict[RaceKey, Race] = {}
+    races = [race for phase in program.phases for race in _run_phase(program, phase, memory)]
+    return to_storage(memory.matrices(program.output), program.output.format), races
+
+
+def find_races(program: AnyProgram) -> list[Race]:
+    """The races in the first tiles of each phase's first two and last clusters, found without any data.
+
+    Blocks that wait for each other across the grid are searched together, as many as a limit allows.
+    """
+    races = []
     for phase in program.phases:
-        races = _run_phase(phase, memory) | races
-    output = program.tensors["d"]
-    return to_storage(memory.matrices(output), output.format), list(races.values())
+        watch, size = RaceWatch(phase), phase.cluster
+        firsts = sorted({0, min(size, phase.blocks - size), phase.blocks - size})
+        groups, most = [range(first, first + size) for first in firsts], _TILES_SEARCHED_FOR_RACES
+        if _waits_across_grid(phase):
+            tiles = max(1, phase.work.count * _OPS_SEARCHED_ACROSS_BLOCKS // max(phase.op_count, 1))
+            groups, most = (
+                [range(min(phase.blocks, max(phase.lanes, tiles)))],
+                max(most, tiles // phase.blocks + 1),
+            )
+        for blocks in groups:
+            # Cut short, the walk may get stuck. The engine finds real deadlocks.
+            Walk(
+                phase,
+                visits_of(phase, phase.tiles_of_blocks(blocks, most)),
+                watch,
+                lambda issued, raced: None,
+            ).run()
+        races += [race for _, race in watch.races.values()]
+    return races
 
 
-def find_races(program: Program) -> list[Race]:
-    """The races in the first tiles of each phase's first and last block, found without any data."""
-    races: dict[RaceKey, Race] = {}
-    for phase in program.phases:
-        for block in sorted({0, phase.blocks - 1}):
-            _, scripts = phase.first_tiles(block, _TILES_SEARCHED_FOR_RACES)
-            races = BlockWalk(phase, scripts, lambda issued: None).run() | races
-    return list(races.values())
+def _waits_across_grid(phase: AnyPhase) -> bool:
+    return any(each.scope == "grid" for shape in phase.census for each in phase.script(shape).semaphores())
 
 
-def _multiplications(program: Program) -> Iterator[tuple[Op, int]]:
-    """Each mma, with the k of its tile."""
+def _multiplications(program: AnyProgram) -> Iterator[tuple[Op, Shape]]:
     for phase in program.phases:
         for shape in phase.census:
-            yield from ((op, shape.k) for op in phase.script(shape).ops if op.kind == "mma")
+            yield from ((op, shape) for op in phase.script(shape).ops if op.kind == "mma")
 
 
-def _run_phase(phase: Phase, memory: GlobalMemory) -> dict[RaceKey, Race]:
-    found: list[tuple[int, dict[RaceKey, Race]]] = []
+def _run_phase(program: AnyProgram, phase: AnyPhase, memory: GlobalMemory) -> list[Race]:
+    watch, arithmetic = RaceWatch(phase), Arithmetic(program, memory)
 
-    def run_block(block: _Block, advance: Advance) -> None:
-        number, items, scripts = block
-        values = BlockValues(phase.program, memory, items)
-
-        def execute(issued: Issued) -> None:
-            values.execute(issued)
+    def run_group(blocks: dict[int, list[Visit]], advance: Advance) -> None:
+        def execute(issued: Issued, raced: bool) -> None:
+            arithmetic.execute(issued, raced)
             advance(1)
 
         with np.errstate(all="ignore"):
-            if races := BlockWalk(phase, scripts, execute).run():
-                found.append((number, races))
+            if not Walk(phase, blocks, watch, execute, arithmetic.forget).run():
+                raise DeadlockError(f"Deadlock in the phase {phase.name!r}.")
 
-    worth_threads = phase.program.problem.flops / 2 >= _THREADED_MACS_PER_OP * phase.op_count
-    threads = min(thread_count(), phase.blocks) if worth_threads else 1
-    blocks = ((number, *phase.first_tiles(number)) for number in range(phase.blocks))
-    run_jobs(f"Values ({phase.name})", phase.op_count, blocks, run_block, threads)
-    races: dict[RaceKey, Race] = {}
-    for _, of_block in sorted(found, key=lambda each: each[0]):
-        races = of_block | races
-    return races
+    size = phase.blocks if _waits_across_grid(phase) else phase.cluster
+    worth_threads = program.problem.flops / 2 >= _THREADED_MACS_PER_OP * phase.op_count
+    # Atomic adds of different blocks must meet in one order every time.
+    in_one_order = any(op.adds for op in phase.op_runs)
+    threads = min(thread_count(), phase.blocks // size) if worth_threads and not in_one_order else 1
+    groups = (
+        visits_of(phase, phase.tiles_of_blocks(range(first, first + size)))
+        for first in range(0, phase.blocks, size)
+    )
+    run_jobs(f"Values ({phase.name})", phase.op_count, groups, run_group, threads)
+    return [race for _, race in sorted(watch.races.values(), key=lambda each: each[0])]

@@ -4,22 +4,21 @@ import numpy as np
 
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import round_to
-from simgemm.program import Program, Tensor
-from simgemm.program.program import OPERAND_NAMES
+from simgemm.program import AnyProgram, Tensor
 from simgemm.support.errors import SimgemmError
 
 _ELEMENTS_AT_ONCE = 1 << 18
 
 
-def seeded_inputs(program: Program, seed: int) -> dict[str, Array]:
-    """Every input tensor as a carrier of batch x rows x columns."""
+def seeded_inputs(program: AnyProgram, seed: int) -> dict[str, Array]:
+    """Every input tensor as a carrier of matrices x rows x columns."""
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise SimgemmError(f"seed = {seed!r}: it needs a whole number of at least 0.")
     inputs = {}
-    for number, name in enumerate(OPERAND_NAMES):
+    for number, name in enumerate(program.problem.INPUTS):
         if tensor := program.tensors.get(name):
             random = np.random.default_rng([seed, number])
-            inputs[name] = np.empty((program.problem.batch, *tensor.shape), tensor.format.carrier)
+            inputs[name] = np.empty((tensor.matrices, *tensor.shape), tensor.format.carrier)
             flat = inputs[name].reshape(-1)
             for first in range(0, flat.size, _ELEMENTS_AT_ONCE):
                 part = flat[first : first + _ELEMENTS_AT_ONCE]

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from simgemm.numerics.formats import Array
 from simgemm.numerics.layout import Layout, Mode
-from simgemm.program import Program, Tensor
+from simgemm.program import Tensor
 from simgemm.support.integers import ceil_div
 
 # Whole matrices are copied in strips, so that the offsets of a ragged one stay small.
@@ -60,25 +60,28 @@ class Packed:
 
 
 class GlobalMemory:
-    """Every tensor of a program, for each batch and plane."""
+    """A program's tensors. A matrix comes to be when it is first touched."""
 
-    def __init__(self, program: Program) -> None:
-        self._flat = {
-            name: unwritten((program.problem.batch, tensor.planes, tensor.layout.span), tensor.format.carrier)
-            for name, tensor in program.tensors.items()
-        }
+    def __init__(self) -> None:
+        self._matrices: dict[tuple[str, int, int], Packed] = {}
 
-    def matrix(self, tensor: Tensor, batch: int, plane: int = 0) -> Packed:
-        return Packed(tensor.layout, self._flat[tensor.name][batch, plane % tensor.planes])
+    def matrix(self, tensor: Tensor, number: int, plane: int = 0) -> Packed:
+        key = (tensor.name, number, plane)
+        if key not in self._matrices:
+            # Of two threads that get here at once, both go on with the first one's.
+            self._matrices.setdefault(
+                key, Packed(tensor.layout, unwritten((tensor.layout.span,), tensor.format.carrier))
+            )
+        return self._matrices[key]
 
     def fill(self, tensor: Tensor, matrices: Array) -> None:
-        """From logical matrices: batch x rows x columns."""
+        """From logical matrices: matrices x rows x columns."""
         for batch, matrix in enumerate(matrices):
             for rows, columns in _strips(tensor):
                 self.matrix(tensor, batch).write(rows, columns, matrix[rows])
 
     def matrices(self, tensor: Tensor) -> Array:
-        logical = np.empty((len(self._flat[tensor.name]), *tensor.shape), tensor.format.carrier)
+        logical = np.empty((tensor.matrices, *tensor.shape), tensor.format.carrier)
         for batch, matrix in enumerate(logical):
             for rows, columns in _strips(tensor):
                 matrix[rows] = self.matrix(tensor, batch).read(rows, columns)

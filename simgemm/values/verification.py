@@ -1,32 +1,15 @@
-"""Checks an output against a float64 product that shares no code with the simulator.
+"""How an output compares with its operator's float64 reference."""
 
-An element passes if it is the rounding of some number within a tolerance of the float64 result. The tolerance
-is what rounding errors of random sign would add up to, since a worst-case bound would hide a lost slice of k.
-Errors that all lean one way can exceed that, so where an element does, the tolerance grows by what the unit
-loses on the same data in plain order. It never exceeds the worst-case bound.
-"""
-
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from math import hypot, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.formats import Array, Format
 from simgemm.numerics.rounding import exponent_of, round_to
-from simgemm.numerics.rule import Loss
-from simgemm.program import Program
-from simgemm.support.integers import ceil_div
 from simgemm.support.progress import progress
-from simgemm.values.executor import matrix_rule
-from simgemm.values.plain_order import Operands, Patch, PlainOrder
-
-_PATCH_SIDE = 1024
-_DEPTH = 1024
-_RANDOM_MARGIN = 2
-_PLAIN_ORDER_MARGIN = 3
-_ROUNDINGS_OF_EPILOGUE = 4
-_ROUNDINGS_OF_SCALING = 5
 
 
 @dataclass(frozen=True)
@@ -55,124 +38,44 @@ class Verification:
         )
 
 
-def verify_output(program: Program, inputs: Mapping[str, Array], output: Array) -> Verification:
-    operands, target = Operands(program.problem, program.tensors, inputs), program.tensors["d"].format
-    plain = PlainOrder(operands, matrix_rule(program))
+class Checked(NamedTuple):
+    """A part of an output."""
+
+    found: Array
+    exact: Array
+    accepted: Array
+
+
+def summed_up(parts: Iterable[Checked], elements: int, target: Format) -> Verification:
     outside = finite = 0
     largest_error = error_norm = largest_ulps = total_ulps = 0.0
-    with progress("Verifying", output.size) as advance, np.errstate(all="ignore"):
-        for patch in operands.patches(_PATCH_SIDE):
-            found, reference = output[patch].astype(np.float64), _Reference(plain, patch)
-            outside += int(np.count_nonzero(~reference.accepts(found)))
-            errors = np.abs(found - reference.exact)
+    with progress("Verifying", elements) as advance, np.errstate(all="ignore"):
+        for found, exact, accepted in parts:
+            outside += int(np.count_nonzero(~accepted))
+            errors = np.abs(found - exact)
             counted = np.isfinite(errors)
             errors, finite = errors[counted], finite + int(counted.sum())
-            exponents = 0 if target.is_integer else exponent_of(reference.exact[counted], target.min_exponent)
+            exponents = 0 if target.is_integer else exponent_of(exact[counted], target.min_exponent)
             ulps = np.nan_to_num(np.ldexp(errors, target.fraction_bits - exponents))
             largest_error, largest_ulps = errors.max(initial=largest_error), ulps.max(initial=largest_ulps)
-            error_norm = hypot(error_norm, _norms(errors, 0))
+            error_norm = hypot(error_norm, norms(errors, 0))
             total_ulps += ulps.sum()
             advance(found.size)
     figures = (largest_error, error_norm / sqrt(finite or 1), largest_ulps, total_ulps / (finite or 1))
     return Verification(
-        not outside, output.size, outside, *np.nan_to_num(figures).tolist(), not_finite=output.size - finite
+        not outside, elements, outside, *np.nan_to_num(figures).tolist(), not_finite=elements - finite
     )
 
 
-class _Reference:
-    """The float64 result for one patch, and how far from it an output may be."""
-
-    def __init__(self, plain: PlainOrder, patch: Patch) -> None:
-        self._plain, self._patch = plain, patch
-        problem, inputs = plain.operands.problem, plain.operands.inputs
-        self._product: Array = np.zeros((1, 1))
-        row_norms = column_norms = np.zeros(1)
-        for first in range(0, problem.k, _DEPTH):
-            a, b = (
-                factor.values.astype(np.float64) * (1 if factor.scales is None else factor.scales)
-                for factor in plain.operands.factors(patch, slice(first, min(first + _DEPTH, problem.k)))
-            )
-            self._product = self._product + a @ b
-            row_norms, column_norms = np.hypot(row_norms, _norms(a, 1)), np.hypot(column_norms, _norms(b, 0))
-        # No sum of any of an element's products is larger (Cauchy-Schwarz).
-        self._bound = np.outer(row_norms, column_norms)
-        raw_c = inputs["c"][patch].astype(np.float64) if "c" in inputs else 0
-        c = problem.beta * raw_c
-        bias = inputs["bias"][patch.batch, :, patch.columns].astype(np.float64) if "bias" in inputs else 0
-        self._start, self._addends = c + bias, np.abs(c) + np.abs(bias)
-        self.exact: Array = problem.alpha * self._product + c + bias
-        if problem.acc_dtype == "int32" and not self._is_exact:
-            self.exact = problem.alpha * _wrapped(self._product) + c + bias
-        elif self._is_exact:
-            # float64 would round a large factor times a large sum.
-            terms = ((problem.alpha, self._product), (problem.beta, raw_c), (1, bias))
-            whole = sum(int(factor) * _wrapped(each).astype(np.int64) % 2**32 for factor, each in terms)
-            self.exact = _wrapped(whole)
-
-    def accepts(self, found: Array) -> Array:
-        problem = self._plain.operands.problem
-        held, alpha = FORMATS[problem.acc_dtype], abs(problem.alpha)
-        if held.is_integer:
-            slack = 2.0**-22 * (np.abs(self.exact) + 2 * self._addends)
-            return self._within(found, 0 if self._is_exact else slack)
-        losses = self._losses()
-        underflow = (1 + alpha) * (problem.k + _ROUNDINGS_OF_EPILOGUE) * 2.0**held.min_exponent
-        underflow *= 2.0**-held.fraction_bits if held.bits == 16 else 1
-        # The size of the partial sums, if the products' signs are random. C and the bias may be among them.
-        size = alpha * (self._bound / sqrt(problem.k) + np.abs(self._product)) + self._addends
-        random = _RANDOM_MARGIN * sum(sqrt(times) * each for times, each in losses) * size
-        worst = sum(times * each for times, each in losses) * (alpha * self._bound + self._addends)
-        accepted = self._within(found, np.minimum(random, worst) + underflow)
-        if accepted.all():
-            return accepted
-        lost, overflowed = 0.0, np.zeros(found.shape, bool)
-        for error in self._errors_of_plain_orders():
-            relative = alpha * np.abs(error) / size
-            lost = relative[np.isfinite(relative)].max(initial=lost)
-            overflowed |= ~np.isfinite(error) & ~np.isfinite(found) & (self._bound >= held.largest / 2)
-        tolerance = np.minimum(random + _PLAIN_ORDER_MARGIN * lost * size, worst) + underflow
-        return np.asarray(self._within(found, tolerance) | overflowed)
-
-    def _errors_of_plain_orders(self) -> Iterator[Array]:
-        """What the unit loses summing from zero; from C and the bias; and in the parts of a split k."""
-        plain, problem = self._plain, self._plain.operands.problem
-        zeros = np.zeros(self._product.shape)
-        orders = [(plain, zeros)]
-        if self._addends.any():
-            orders.append((plain, zeros + self._start))
-        if problem.split_k > 1 and not problem.promote_k:
-            in_parts = problem.model_copy(update={"promote_k": ceil_div(problem.k, problem.split_k)})
-            orders.append((replace(plain, operands=replace(plain.operands, problem=in_parts)), zeros))
-        for order, start in orders:
-            acc = round_to(start, FORMATS[problem.acc_dtype])
-            yield order.sum_of(self._patch, acc.copy(), lambda done: None) - (self._product + acc)
-
-    @property
-    def _is_exact(self) -> bool:
-        problem = self._plain.operands.problem
-        return problem.acc_dtype == "int32" and problem.alpha.is_integer() and problem.beta.is_integer()
-
-    def _losses(self) -> list[Loss]:
-        problem = self._plain.operands.problem
-        additions = _ROUNDINGS_OF_EPILOGUE + problem.split_k
-        for interval in filter(None, (problem.promote_k, problem.scale_group_k)):
-            additions += _ROUNDINGS_OF_SCALING * ceil_div(problem.k, interval)
-        outside_the_unit = Loss(additions, 2.0 ** -FORMATS[problem.acc_dtype].fraction_bits)
-        return [*self._plain.rule.losses(problem.k), outside_the_unit]
-
-    def _within(self, found: Array, tolerance: Array | float) -> Array:
-        target = self._plain.operands.tensors["d"].format
-        tolerance = np.where(np.isfinite(self.exact), tolerance, 0)
-        low, high = round_to(self.exact - tolerance, target), round_to(self.exact + tolerance, target)
-        return np.asarray((low <= found) & (found <= high) | np.isnan(self.exact) & np.isnan(found))
+def within(found: Array, exact: Array, tolerance: Array | float, target: Format) -> Array:
+    """Whether each element is the rounding of some number that close to the exact one."""
+    tolerance = np.where(np.isfinite(exact), tolerance, 0)
+    low, high = round_to(exact - tolerance, target), round_to(exact + tolerance, target)
+    return np.asarray((low <= found) & (found <= high) | np.isnan(exact) & np.isnan(found))
 
 
-def _norms(values: Array, axis: int) -> Array:
+def norms(values: Array, axis: int) -> Array:
     """Euclidean norms. Only float64 data can overflow or underflow when squared, and takes the slow way."""
-    norms = np.sqrt(np.square(values).sum(axis))
-    in_range = (norms > 1e-140) & (norms < 1e140)
-    return np.asarray(norms if in_range.all() else np.hypot.reduce(values, axis, initial=0))
-
-
-def _wrapped(whole: Array | int) -> Array:
-    return np.asarray((whole + 2.0**31) % 2.0**32 - 2.0**31)
+    lengths = np.sqrt(np.square(values).sum(axis))
+    in_range = (lengths > 1e-140) & (lengths < 1e140)
+    return np.asarray(lengths if in_range.all() else np.hypot.reduce(values, axis, initial=0))

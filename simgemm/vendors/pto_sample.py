@@ -61,7 +61,7 @@ def sample_paths(folder: Path) -> list[Path]:
     return [folder / name for name in FILES.values()]
 
 
-def run_sample(folder: Path, layers: list[Layer], *, fast: bool = False) -> Result:
+def run_sample(folder: Path, layers: list[Layer], *, fast: bool = False, engine: str | None = None) -> Result:
     """The case gives the types. The files' sizes give m, n and k."""
     layers = [_USUAL, *layers]
     problem = read_request(*layers).problem
@@ -74,7 +74,7 @@ def run_sample(folder: Path, layers: list[Layer], *, fast: bool = False) -> Resu
     golden = arrays.pop("golden")
     # B and its scales are stored as n x k.
     arrays |= {name: arrays[name].T for name in ("b", "scale_b") if name in arrays}
-    result = run_layers(layers, arrays, fast=fast, verify=True)
+    result = run_layers(layers, arrays, fast=fast, verify=True, engine=engine)
     assert result.output is not None and result.verification is not None
     result.verification = _compare(result.output, golden, result.verification)
     return result

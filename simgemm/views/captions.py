@@ -4,20 +4,17 @@ import numpy as np
 
 from simgemm.analysis.outcome import Outcome
 from simgemm.engine.trace import Trace
-from simgemm.program import Op
-from simgemm.program.ops import AXES, Tensor
+from simgemm.operators.operator import AXES
+from simgemm.program import Op, Tensor
 from simgemm.views.lanes import main_phase
 from simgemm.views.text import number_text
 
-FOLDED_NOTE = "Folded run: only some cores and ops were simulated, stretched to cover the time of the rest."
+FOLDED_NOTE = "Folded run: only some cores and waves were simulated, and only those are shown."
 
 
 def case_title(result: Outcome) -> str:
     problem = result.resolved.problem
-    batch = f"{problem.batch} x " if problem.batch > 1 else ""
-    shape = f"{problem.m} x {problem.n} x {problem.k}"
-    shape = f"{batch}({shape})" if batch else shape
-    return f"{result.case['kernel']} on {result.resolved.arch.name}: {shape} {problem.dtype}"
+    return f"{result.case['kernel']} on {result.resolved.arch.name}: {problem.size_text} {problem.dtype}"
 
 
 def speed_text(result: Outcome) -> str:
@@ -47,7 +44,7 @@ def core_title(trace: Trace, core: int) -> str:
 def op_subject(op: Op) -> tuple[str, str]:
     """The name of the tensor that an op works on, and the axes of its box that matter."""
     if op.kind == "mma":
-        return "", AXES
+        return "", "".join(sorted(op.product_axes, key=AXES.index))
     return tensor_subject(op.tensor or (op.writes or op.reads[0]).ring.holds)
 
 
@@ -55,7 +52,7 @@ def tensor_subject(tensor: Tensor) -> tuple[str, str]:
     return tensor.name.upper() if len(tensor.name) == 1 else tensor.name, tensor.axes.replace("1", "")
 
 
-def box_text(op: Op, origin: tuple[int, int, int]) -> str:
+def box_text(op: Op, origin: tuple[int, ...]) -> str:
     """Such as "A[m 0:128, k 256:512]"."""
     name, axes = op_subject(op)
     ranges = (f"{axis} {origin[at]}:{origin[at] + op.size[at]}" for axis in axes for at in [AXES.index(axis)])

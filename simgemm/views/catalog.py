@@ -9,11 +9,11 @@ from pydantic.fields import FieldInfo
 
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.schema import Provenance, flatten
-from simgemm.cases.case import FEATURES, Layer, describes_arch, resolve, scenario_layer
+from simgemm.cases.case import Layer, describes_arch, resolve, scenario_layer
 from simgemm.cases.names import ALIASES, TRIPLES
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
-from simgemm.kernels.shared.kernel import Kernel
-from simgemm.operators.gemm import Problem
+from simgemm.kernels.shared.kernel import AnyKernel
+from simgemm.operators import OPERATORS
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import respelt
@@ -123,7 +123,7 @@ def _accuracy(arch: Arch, kernel: str) -> str:
     return text.removesuffix("; ")
 
 
-def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
+def _kernel(family: type[AnyKernel]) -> Iterator[str]:
     yield _paragraph(f"Kernel {family.name}: {_first_line(family)}")
     for paragraph in inspect.cleandoc(family.__doc__ or "").split("\n\n")[1:]:
         yield _paragraph(paragraph)
@@ -147,8 +147,9 @@ def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
         yield _paragraph(f"  * Chosen to suit the problem and the chip{place}.")
     common = {
         name: field
-        for name, field in Problem.model_fields.items()
-        if name not in FEATURES or name in family.features
+        for operator in (OPERATORS[op] for op in family.ops)
+        for name, field in operator.model_fields.items()
+        if name not in operator.FEATURES or name in family.features
     }
     needed = dict.fromkeys("mnk", "needed")
     yield _block("The problem's values", [_value(family, *each, needed) for each in common.items()], header)
@@ -169,7 +170,7 @@ def _kernel(family: type[Kernel[Any]]) -> Iterator[str]:
     yield _paragraph("Each name is a scenario key, a CSV column, a Python keyword and, with hyphens, a flag.")
 
 
-def _example(family: type[Kernel[Any]], archs: list[str]) -> tuple[dict[str, Any], str]:
+def _example(family: type[AnyKernel], archs: list[str]) -> tuple[dict[str, Any], str]:
     """The values that a large square problem gets, and where."""
     for arch in archs:
         try:
@@ -181,14 +182,14 @@ def _example(family: type[Kernel[Any]], archs: list[str]) -> tuple[dict[str, Any
     return {}, ""
 
 
-def _value(family: type[Kernel[Any]], name: str, field: FieldInfo, shown: dict[str, str]) -> tuple[str, ...]:
+def _value(family: type[AnyKernel], name: str, field: FieldInfo, shown: dict[str, str]) -> tuple[str, ...]:
     default = shown.get(name, "" if field.is_required() else cell_text(field.default))
     choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
     accepted = f" One of: {cell_text(choices)}." if choices else ""
     return name, default, f"{field.description or ''}{accepted}{_also(family, name)}".strip()
 
 
-def _also(family: type[Kernel[Any]], name: str) -> str:
+def _also(family: type[AnyKernel], name: str) -> str:
     aliases = [alias for alias, own in (ALIASES | dict(family.aliases)).items() if own == name != alias]
     return f" Also: {', '.join(aliases)}." if aliases else ""
 
@@ -205,7 +206,7 @@ def _scenario(name: str) -> Iterator[str]:
     yield _paragraph(f"Run it with `simgemm run {name}`. Flags override its values.")
 
 
-def _first_line(family: type[Kernel[Any]]) -> str:
+def _first_line(family: type[AnyKernel]) -> str:
     return (family.__doc__ or "").strip().partition("\n")[0]
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.analysis.stalls import of_kind
-from simgemm.engine.trace import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL, Trace
+from simgemm.engine.lowered import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 
 WORKING, DATA, SLOT, TURN, EARLIER_OPS, ISSUING, STARTING = range(7)

@@ -106,7 +106,7 @@ class _Events:
             "op": row,
             "box": box_text(template.op, trace.origin(row)),
             "slot": int(self.lanes.slot[row]),
-            "bytes": round(template.bytes),
+            "bytes": round(template.price.bytes),
             "agent": template.agent,
             "waited for": trace.reason_name(trace.reason[row]),
             "result at (us)": round(float(trace.end[row]) / self.clock_mhz, 3),

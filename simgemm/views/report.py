@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from simgemm.analysis.outcome import RATIO_COLUMNS, Outcome
 from simgemm.cases.names import TRIPLES
 from simgemm.engine.limits import limit_passed
-from simgemm.operators.gemm import Problem
-from simgemm.program import Phase
+from simgemm.operators.operator import Operator
+from simgemm.program import AnyPhase
 from simgemm.views.text import bytes_text, cell_text, counted, number_text
 
 _MOST_RACES = 5
-_ALWAYS_SHOWN = ("batch", "dtype", "layout_a", "layout_b", "layout_c", "l2")
+_ALWAYS_SHOWN = ("op", "causal", "heads", "batch", "dtype", "layout_a", "layout_b", "layout_c", "l2")
 
 
 class Share(float):
@@ -88,7 +88,7 @@ def sections(result: Outcome) -> Iterator[Section]:
             )
             for name, size in result.bytes_moved.items()
         ],
-        note=f"Reading each input and writing D once takes {bytes_text(problem.least_bytes)}{cached}.",
+        note=f"Each input and the output, moved once, take {bytes_text(problem.least_bytes)}{cached}.",
     )
     for title, content in result.details.items():
         if title == RATIO_COLUMNS:
@@ -117,18 +117,17 @@ def _decimals(time_us: float) -> int:
     return max(0, 4 - len(str(int(time_us))))
 
 
-def _data(problem: Problem) -> str:
+def _data(problem: Operator) -> str:
+    tensors = sorted(problem.operands(), key=lambda operand: operand.name == problem.OUTPUT)
     parts = [
-        f"A {problem.dtype} {problem.layout_a}",
-        f"B {problem.dtype_b} {problem.layout_b}",
-        *([f"C {problem.c_dtype}"] if problem.beta else []),
-        f"D {problem.out_dtype} {problem.layout_c}",
-        f"sums in {problem.acc_dtype}",
-        f"l2={problem.l2}",
+        f"{name.upper() if len(name) == 1 else name} {dtype} {layout}"
+        for name, axes, dtype, layout, groups, *_ in tensors
+        if "1" not in axes and groups == (1, 1) and not name.startswith("scale")
     ]
+    parts += [f"sums in {problem.acc_dtype}", f"l2={problem.l2}"]
     changed = [
         name
-        for name, field in Problem.model_fields.items()
+        for name, field in type(problem).model_fields.items()
         if not (field.is_required() or name in _ALWAYS_SHOWN or getattr(problem, name) == field.default)
     ]
     return ", ".join(parts + [f"{name}={cell_text(getattr(problem, name))}" for name in changed])
@@ -146,21 +145,22 @@ def _tiling(result: Outcome) -> str:
     )
 
 
-def _work(phase: Phase) -> str:
+def _work(phase: AnyPhase) -> str:
     cores = phase.program.arch.cores
     place = counted(cores, "core") if phase.cores == cores else f"{phase.cores} of {cores} cores"
     sharing = f", {phase.resident} blocks at a time on each," if phase.resident > 1 else ""
-    return f"{counted(phase.census.total(), 'tile')} on {place}{sharing} in {counted(phase.waves, 'wave')}"
+    tiles = sum(count for shape, count in phase.census.items() if shape.m and shape.n)
+    return f"{counted(tiles, 'tile')} on {place}{sharing} in {counted(phase.waves, 'wave')}"
 
 
 def _ops(result: Outcome) -> str:
-    if not result.folded:
+    if not result.trace.folded:
         return f"{result.ops:,}, all simulated"
     limit = limit_passed(result.resolved.program)
     why = f"that is past {limit}" if limit else "an estimate was asked for"
     return (
-        f"{result.ops:,}, folded because {why}: {len(result.trace):,} were simulated, with one core for each "
-        "class of alike cores and steady loops skipped ahead"
+        f"{result.ops:,}, folded because {why}: {len(result.trace):,} were simulated, on one core for each "
+        "class of alike cores" + (", in a sample of the waves" if result.trace.repeats else "")
     )
 
 

@@ -54,7 +54,7 @@ class Network:
 def read_topology(path: Path) -> Network:
     text, by_position = files.read_text(path, MAX_TABLE_BYTES), list[str]()
     if text.count("\n") <= MAX_GEMMS + 1:
-        text, by_position = as_plain_table(text, [*_KNOWN, *Problem.model_fields])
+        text, by_position = as_plain_table(text, [*_KNOWN, *Problem.model_fields.keys() - {"op"}])
     table = parse_table(path, text, _KNOWN, MAX_GEMMS)
     convolves = any(name in table for name in _CONVOLUTION)
     table.require(

@@ -16,7 +16,7 @@ def issued(phase, first=True, followed=False, variant=0):
     """Each op of a tile that has no loop, as its label and its place along k."""
     shape = next(iter(phase.census))._replace(variant=variant)
     script = phase.script(shape, first, shape if followed else None)
-    return [(op.label, evaluate(op.origin[2], [0])) for op in script.ops]
+    return [(op.label, evaluate(op.origin[2], [0], {})) for op in script.ops]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,8 @@ def test_swizzle_visits_tiles_as_catlass_does(rows, columns, offset, direction, 
 @pytest.mark.parametrize(("offset", "most", "cores"), [(3, 288, [1, 2, 5, 6]), (4, 256, [12, 13, 14, 15])])
 def test_the_busiest_cores_are_those_in_the_optimisation_guide(offset, most, cores):
     phase = phase_of(arch="ascend-910b3", m=160, n=6144, k=2048, swizzle=offset, swizzle_direction=1)
-    rows = phase.schedule(np.arange(phase.waves)).m.sum(axis=0)
+    tiles = phase.schedule(np.arange(phase.waves))
+    rows = np.bincount(tiles.lane, tiles.items.m)
     assert (rows.max(), np.flatnonzero(rows == most).tolist()) == (most, cores)
 
 

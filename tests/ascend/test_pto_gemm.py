@@ -86,19 +86,19 @@ def test_impossible_tilings_are_refused(values, message):
 
 def test_blocks_go_down_the_panels_and_walk_their_own_row_by_row():
     phase = case_of(**GUIDE).program.phases[0]
-    tiles = phase.schedule(np.arange(phase.waves))
-    assert list(zip(tiles.m0[0, :5], tiles.n0[0, :5], strict=True)) == [
+    tiles, _, lane, _ = phase.schedule(np.arange(phase.waves))
+    assert list(zip(tiles.m0[:5], tiles.n0[:5], strict=True)) == [
         *[(0, 0), (512, 0), (1024, 0), (1536, 0)],
         (0, 1024),
     ]
-    assert tiles.m[:, 31].tolist() == [256] * 4 + [248] * 4
-    assert tiles.n[:, 31].tolist() == [256, 256, 256, 164] * 2
+    assert tiles.m[lane == 31].tolist() == [256] * 4 + [248] * 4
+    assert tiles.n[lane == 31].tolist() == [256, 256, 256, 164] * 2
 
 
 def test_scales_are_loaded_once_for_several_l1_tiles():
     phase = case_of(m=256, n=256, k=2048, dtype="mxfp4", stepKa=2, stepKb=1, mxScalePara=2).program.phases[0]
     ops = phase.script(next(iter(phase.census))).ops
-    loads = [(op.tensor.name, evaluate(op.origin[2], [0]), op.size[2]) for op in ops if op.kind == "load"]
+    loads = [(op.tensor.name, evaluate(op.origin[2], [0], {}), op.size[2]) for op in ops if op.kind == "load"]
     assert loads[:9] == [
         *[("a", 0, 512), ("scale_a", 0, 1024), ("b", 0, 256), ("scale_b", 0, 512)],
         ("b", 256, 256),

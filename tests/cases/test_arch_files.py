@@ -65,7 +65,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(write):
             "exactly one of bytes_per_cycle and gb_per_s",
         ),
         ('extends = "toy"\ncores = { value = 2, mark = "guessed" }', "guessed.*documented"),
-        ('extends = "toy"\nformat_version = 2', "format_version 2; this simgemm reads 1"),
+        ('extends = "toy"\nformat_version = 3', "format_version 3; this simgemm reads 1"),
         ('extends = "toy"\ncores = ', "not valid TOML"),
         ("cores = 1", "clock_mhz is missing"),
     ],

@@ -1,4 +1,4 @@
-"""What must hold for every kernel, on the first chip of each kind that runs it."""
+"""What must hold for every GEMM kernel, on the first chip of each kind that runs it."""
 
 import random
 from math import ceil
@@ -12,6 +12,7 @@ from simgemm.cases.case import Layer
 from simgemm.explore.advice import advise
 from simgemm.explore.lower_bound import lower_bound_us
 from simgemm.explore.search import Space, candidates_of
+from simgemm.kernels import kernel_named
 from simgemm.run.simulation import time_case
 from simgemm.support import files
 
@@ -23,6 +24,8 @@ def chips_and_kernels():
     for name in files.shipped("arch"):
         arch = load_arch(name)
         for kernel in {arch.default_kernel, *arch.kernels}:
+            if "gemm" not in kernel_named(kernel).ops:
+                continue
             # The S5000 runs the two-stage kernel only on its SIMT pipes.
             dtype = "f32" if (name, kernel) == ("mtt-s5000", "mutlass-two-stage") else "f16"
             pairs.setdefault((name[:8], kernel), {"arch": name, "kernel": kernel, "dtype": dtype})

@@ -12,8 +12,8 @@ import simgemm
 
 LIMITS = {
     "A case": [
-        "operators.gemm.MAX_DIMENSION",
-        "operators.gemm.MAX_BATCH",
+        "operators.values.MAX_DIMENSION",
+        "operators.values.MAX_BATCH",
         "operators.gemm.MAX_SPLITS",
         "program.program.MAX_WORK_ITEMS",
         "kernels.user.watcher.MAX_WRITTEN_OPS",
@@ -114,8 +114,8 @@ def test_a_huge_register_file_does_not_make_an_endless_ring():
 
 
 def test_a_run_of_few_ops_but_many_tiles_is_folded_and_says_why():
-    result = simgemm.simulate(arch="toy", m=4186116, n=64, k=9)
-    assert result.folded and "past the limit of 100,000 tiles" in " ".join(str(result).split())
+    result = simgemm.simulate(arch="toy", m=4186116, n=512, k=9)
+    assert result.folded and "past the limit of 2,000,000 tiles" in " ".join(str(result).split())
 
 
 def test_too_many_timelines_are_refused_before_any_case_runs(cli, folder, monkeypatch):

@@ -54,9 +54,9 @@ def test_every_kernel_of_the_library_runs(cli, arch, layouts):
 
 def test_passed_only_after_checking(cli, monkeypatch):
     assert "Disposition: Passed" in cli("profile", *SMALL, "--verification-enabled=true").out
-    from simgemm.values.functions import FUNCTIONS
+    from simgemm.program.functions import FUNCTIONS, Function
 
-    monkeypatch.setitem(FUNCTIONS, "epilogue", lambda problem, acc: acc + 1)
+    monkeypatch.setitem(FUNCTIONS, "epilogue", Function("epilogue", lambda site, acc: acc + 1))
     status, out, _ = cli("profile", *SMALL, "--verification-enabled=true")
     assert (status, "Passed" in out, "Incorrect" in out) == (1, False, True)
 

@@ -50,7 +50,8 @@ def test_cutlass(rows, columns, swizzle, expected):
 
 def test_a_clusters_tiles_are_neighbours_and_the_grid_is_padded_to_whole_clusters():
     values = {"cluster_m": 2, "swizzle": 1, "raster_order": "along-n"}
-    assert order_of("h100-sxm", 3, 2, **values) == "00 10 01 11 20 -- 21 --"
+    # Row 3 is past the edge, but its blocks fetch their halves of B for row 2.
+    assert order_of("h100-sxm", 3, 2, **values) == "00 10 01 11 20 30 21 31"
 
 
 def test_clusters_leave_cores_idle():

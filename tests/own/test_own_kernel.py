@@ -13,10 +13,8 @@ from simgemm.cases.case import resolve
 from simgemm.explore.advice import advise
 from simgemm.kernels import guarded, kernel_from_file
 from simgemm.program import Agent, Phase
-from simgemm.program.ops import VECTOR_READS
 from simgemm.run.simulation import python_layers
 from simgemm.support import files
-from simgemm.values.functions import FUNCTIONS
 from simgemm.views.plots import VIEWS
 
 PAGE = "docs/own-kernel.md"
@@ -153,10 +151,6 @@ def test_the_checks_pass_a_subclass_of_a_shipped_kernel(scenario, changes):
     assert (
         resolve(*python_layers(scenario, changes | {"kernel": own})).program.op_count == case.program.op_count
     )
-
-
-def test_every_vector_function_that_may_be_named_exists():
-    assert set(VECTOR_READS) == set(FUNCTIONS)
 
 
 def test_the_reference_names_real_calls_and_keywords():

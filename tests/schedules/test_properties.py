@@ -14,7 +14,7 @@ SMALL = [(1, 1, 1), (7, 7, 7), (130, 270, 300)]
 LARGE = [(12544, 32, 27), (1000, 1001, 1003)]
 MOST_OPS = 25_000
 
-every_kernel = pytest.mark.parametrize(("kernel", "arch"), kernels_and_archs())
+every_kernel = pytest.mark.parametrize(("kernel", "arch"), kernels_and_archs("gemm"))
 every_shape = pytest.mark.parametrize("shape", SMALL + LARGE, ids=str)
 
 
@@ -89,7 +89,7 @@ def check_each_output_is_stored_once(result):
     stores = np.array([each.op.kind == "store" and each.op.tensor.name in counts for each in trace.templates])
     for row in np.flatnonzero(stores[trace.template]):
         op, tile, items = trace.op(row), trace.tile[row], trace.tiles.items
-        m0, n0, _ = trace.origin(row)
+        m0, n0, *_ = trace.origin(row)
         rows = slice(m0, min(m0 + op.size[0], items.m0[tile] + items.m[tile]))
         columns = slice(n0, min(n0 + op.size[1], items.n0[tile] + items.n[tile]))
         counts[op.tensor.name][items.batch[tile], rows, columns] += 1

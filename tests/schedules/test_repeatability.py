@@ -8,7 +8,7 @@ from benchmarks.random_cases import kernels_and_archs
 
 SCRIPT = f"""
 import hashlib, json, simgemm
-for kernel, arch in {kernels_and_archs()}:
+for kernel, arch in {kernels_and_archs("gemm")}:
     for run in (simgemm.simulate, simgemm.estimate):
         result = run(arch=arch, kernel=kernel, m=400, n=272, k=528)
         columns = (result.trace.start, result.trace.end, result.trace.waited_for)
@@ -21,5 +21,5 @@ def test_two_processes_print_the_same_bytes():
         subprocess.check_output([sys.executable, "-c", SCRIPT], env=os.environ | {"PYTHONHASHSEED": seed})
         for seed in "12"
     )
-    assert first.count(b"time_us") >= 2 * len(kernels_and_archs())
+    assert first.count(b"time_us") >= 2 * len(kernels_and_archs("gemm"))
     assert first == second

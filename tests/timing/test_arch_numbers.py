@@ -15,14 +15,6 @@ ASCEND = {"arch": "ascend-910b1", "m": 128, "n": 256, "k": 512}
 ALIGNING = {"set": {"load.align_bytes": 32}}
 SLOW_L2 = {"l2.bytes_per_cycle": 8}
 MERGING = SLOW_L2 | {"l2.merge_cores": 4}
-# Blocks drift apart only by being replaced, and `simple` keeps its blocks.
-DRIFTED = HOPPER | {
-    "m": 1024,
-    "n": 1024,
-    "k": 256,
-    "set": {"cores": 16, "l2.gb_per_s": 50, "l2.drift_bytes": 1},
-}
-CROWDED_L2 = DRIFTED["set"] | {"l2.drift_bytes": 1e7}
 # The pipe is slow on A's many runs and the memory on B's bytes, so it pays to have both under way.
 TAKING_TURNS = {"load.cycles_per_run": 32, "dram.bytes_per_cycle": 8}
 SLOWER, FASTER = 1, -1
@@ -96,13 +88,9 @@ PROBES = {
     "Level.far_slowdown": ("l2.far_slowdown", 5000, SLOWER, HOPPER),
     "Level.misaligned_lines_per_run": ("gpc.misaligned_lines_per_run", 500, SLOWER, HOPPER | {"k": 1048}),
     "Level.uneven_cores": ("gpc.uneven_cores", 0, FASTER, HOPPER | {"m": 1, "n": 8192, "stages": 6}),
-    "Level.drift_while_running": ("l2.drift_while_running", 100, SLOWER, DRIFTED | {"set": CROWDED_L2}),
-    "Level.drift_spread": ("l2.drift_spread", 1e6, SLOWER, DRIFTED),
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
     "Level.merge_share": ("l2.merge_share", 0, SLOWER, {"set": MERGING}),
-    "Level.drift_bytes": ("l2.drift_bytes", 1e12, FASTER, DRIFTED),
-    "Level.drifted_merge_cores": ("l2.drifted_merge_cores", 16, FASTER, DRIFTED),
-    "Level.drifted_merge_share": ("l2.drifted_merge_share", 0, SLOWER, DRIFTED),
+    "Level.drift_bytes": ("l2.drift_bytes", 1, FASTER, ASCEND | {"m": 128 * 24}),
 }
 TESTED_BELOW = {"Pipe.counts_latency", "Pipe.latency_cycles_of"}
 

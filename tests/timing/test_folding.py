@@ -1,135 +1,77 @@
-"""Does `estimate` give what `simulate` gives, from far fewer ops?"""
+"""Does an estimate agree with the full run, and does it leave out only what it safely can?"""
 
 from itertools import islice
+from statistics import mean
 
-import numpy as np
 import pytest
-from timing.toys import Bench, cache, toy
+from timing.toys import Bench, toy
 
 import simgemm
 from benchmarks.random_cases import kernels_and_archs, random_cases
+from simgemm.engine import run_program
+from simgemm.program import Semaphore
 
-SLOW_LINK = {"cores": 12, "dram.bytes_per_cycle": 256}
+WORST, MEAN = 0.03, 0.005
 
 
-def errors(case):
+def difference(**case):
     whole, folded = simgemm.simulate(**case), simgemm.estimate(**case)
-    assert folded.folded
-    assert folded.ops == whole.ops == len(whole.trace) or whole.resolved.program.phases[0].looks_ahead
-    assert folded.bytes_moved == pytest.approx(whole.bytes_moved, rel=0.03)
-    busy = max(abs(folded.pipes[name].busy - use.busy) for name, use in whole.pipes.items())
-    return abs(folded.cycles / whole.cycles - 1), busy, len(folded.trace) / len(whole.trace)
+    assert not whole.trace.folded and folded.bytes_moved == whole.bytes_moved
+    return abs(folded.cycles / whole.cycles - 1), folded.trace.folded
 
 
 @pytest.mark.parametrize(("kernel", "arch"), kernels_and_archs())
-@pytest.mark.parametrize(
-    ("count", "most_ops"), [(8, 5000), pytest.param(60, 100_000, marks=pytest.mark.full)]
-)
-def test_random_ragged_cases_agree(kernel, arch, count, most_ops):
-    time, busy, _ = np.array([errors(case) for case in islice(random_cases(kernel, arch, most_ops), count)]).T
-    assert time.mean() < 0.02
-    assert (time > 0.05).sum() <= max(1, count // 20)
-    assert busy.mean() < 0.03
+def test_every_random_case_agrees(kernel, arch):
+    cases = list(islice(random_cases(kernel, arch, 150_000, 7, least_ops=20_000, default_share=0.3), 8))
+    errors = [difference(**case)[0] for case in cases]
+    assert max(errors) <= WORST and mean(errors) <= MEAN, cases[errors.index(max(errors))]
 
 
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param({"arch": toy(), "m": 32, "n": 32, "k": 64000}, id="a long loop"),
-        pytest.param(
-            {"arch": toy(SLOW_LINK), "m": 1600, "n": 1600, "k": 32, "stages": 4}, id="tiles that overlap"
-        ),
-        pytest.param({"arch": toy(SLOW_LINK), "m": 1000, "n": 100, "k": 1000}, id="edges on the same cores"),
-        pytest.param({"arch": toy(SLOW_LINK), "m": 32 * 37, "n": 32, "k": 4000}, id="a last wave of one"),
-        pytest.param(
-            {"arch": toy(SLOW_LINK | {"dram.shared_by_cores": 4}), "m": 384, "n": 384, "k": 1000},
-            id="scoped links",
-        ),
-        pytest.param(
-            {"arch": toy({"cores": 12, "dram.shared_by_cores": 6}), "m": 32 * 19, "n": 32, "k": 4000},
-            id="a last wave that fills one copy of a link",
-        ),
-        pytest.param(
-            {"arch": toy({"cores": 4, "matrix.shared_by_cores": 2}), "m": 128, "n": 512, "k": 4096},
-            id="shared pipes",
-        ),
-        pytest.param(
-            {
-                "arch": toy({"cores": 4, "dram.bytes_per_cycle": 32}, l2=cache(1 << 18)),
-                "m": 512,
-                "n": 512,
-                "k": 512,
-            },
-            id="waves that miss",
-        ),
+        {"arch": "h100-sxm", "m": 5120, "n": 16384, "k": 3072},
+        {"arch": "mtt-s5000", "m": 8192, "n": 8192, "k": 2048, "batch": 4},
+        {"arch": "h100-sxm", "m": 4096, "n": 4096, "k": 4096},
+        {"arch": "h100-sxm", "m": 4096, "n": 4000, "k": 2048, "tile": "128x256x64", "cluster_m": 2},
+        {"arch": "ascend-910b1", "m": 8000, "n": 8000, "k": 1000},
+        {"arch": "toy", "m": 1000, "n": 1000, "k": 1000},
     ],
+    ids=lambda case: " ".join(map(str, case.values())),
 )
-def test_each_kind_of_folding_agrees_and_saves_ops(case):
-    time, busy, share_run = errors(case)
-    assert time < 0.02
-    assert busy < 0.03
-    assert share_run < 0.25
+def test_large_cases_of_many_waves_are_folded_and_agree(case):
+    error, is_folded = difference(**case)
+    assert is_folded and error <= 0.01
 
 
-def test_unequal_blocks_under_dynamic_dispatch_agree():
-    # Half of the tiles are slivers. Dealt out in turn, they would all land on the same cores.
-    case = {"arch": "h100-sxm", "kernel": "triton-tma", "m": 30000, "n": 68, "k": 500, "tile": "64x64x128"}
-    time, _, share_run = errors(case | {"stages": 5})
-    assert time < 0.05
-    assert share_run < 0.25
-
-
-def test_dispatch_favours_the_cores_of_a_less_crowded_link():
-    # One link has 17 cores and the other 16, whose cores end first and take all of the second wave.
-    changes = {"cores": 33, "gpc.bytes_per_cycle": 200}
-    case = {"arch": "h100-sxm", "kernel": "triton-tma", "m": 128, "n": 128 * 49, "k": 2048, "stages": 5}
-    assert errors(case | {"set": changes})[0] < 0.05
-
-
-def test_agents_with_a_loop_each_are_not_skipped_apart():
-    bench = Bench()
-
-    def issue(tile):
-        with tile.loop(100):
-            bench.load(tile.agent("producer"), wait=[bench.a.free], signal=[bench.a.full])
-        with tile.loop(100):
-            bench.mma(tile.agent("consumer"), wait=[bench.a.full], signal=[bench.a.free])
-
-    assert bench.run(issue, fold=True).cycles == 100 * (132 + 128)
-
-
-def test_nested_loops_are_skipped():
-    bench = Bench()
-
-    def issue(tile):
-        with tile.loop(1000):
-            with tile.loop(1000):
-                bench.mma(tile.agent())
-                tile.agent().drain("matrix")
-            tile.agent().spend(5000)
-            bench.vector(tile.agent())
-            tile.agent().drain("vector")
-
-    trace = bench.run(issue, fold=True)
-    assert trace.cycles == pytest.approx(1000 * (1000 * 128 + 5000 + 32))
-    assert len(trace) < 1000
-
-
-@pytest.mark.parametrize(("kernel", "arch"), kernels_and_archs())
-@pytest.mark.parametrize(
-    "shape",
-    [(65536, 65536, 65536, 1), (65521, 65008, 65104, 1), (4186116, 64, 9, 1), (100, 112, 112, 1 << 20)],
-    ids=str,
-)
-def test_the_largest_shapes_fold_to_few_ops_and_respect_the_peak(kernel, arch, shape):
-    result = simgemm.estimate(
-        arch=arch, kernel=kernel, **dict(zip(("m", "n", "k", "batch"), shape, strict=True))
+def test_causes_and_busy_shares_count_the_waves_left_out():
+    case = {"arch": "toy", "m": 1024, "n": 1024, "k": 128, "stages": 1}
+    whole, folded = simgemm.simulate(**case), simgemm.estimate(**case)
+    assert folded.trace.repeats and len(folded.trace) < len(whole.trace)
+    assert folded.causes_us == pytest.approx(whole.causes_us, rel=0.01)
+    assert [use.busy for use in folded.pipes.values()] == pytest.approx(
+        [use.busy for use in whole.pipes.values()], abs=0.005
     )
-    assert len(result.trace) < 40_000
-    assert 0 < result.peak_share <= 1
 
 
-def test_the_time_follows_a_number_of_the_chip_without_jumps():
-    case = {"arch": "h100-sxm", "kernel": "triton-tma", "m": 3000, "n": 5000, "k": 2000, "tile": "64x128x64"}
-    cycles = [simgemm.estimate(**case, set={"clock_mhz": clock}).cycles for clock in range(1700, 1760, 10)]
-    assert np.abs(np.diff(cycles)).max() < 0.015 * cycles[0]
+def test_the_ops_of_a_fold_keep_their_own_lengths():
+    trace = simgemm.estimate(arch="toy", m=2048, n=2048, k=128).trace
+    multiplies = trace.pipe == trace.pipe_names.index("matrix")
+    assert trace.repeats and set((trace.release - trace.start)[multiplies].tolist()) == {128}
+
+
+def test_a_few_waves_of_unequal_blocks_under_dynamic_dispatch_run_whole():
+    result = simgemm.estimate(arch="h100-sxm", kernel="triton-tma", m=2100, n=2500, k=2048)
+    assert result.ops > 20_000 and len(result.trace) == result.ops
+
+
+def test_blocks_that_wait_across_the_grid_run_whole():
+    result = simgemm.estimate(arch="h100-sxm", m=1536, n=1536, k=4096, tile="128x128x64", stream_k=True)
+    assert result.ops > 20_000 and len(result.trace) == result.ops
+
+
+def test_a_deadlock_that_takes_many_tiles_to_show_is_not_folded_away():
+    bench, credit = Bench(toy(), tiles=9000, blocks=1), Semaphore("credit", 8999)
+    bench.phase.each_tile(lambda tile: bench.mma(tile.agent(), wait=credit))
+    with pytest.raises(simgemm.SimgemmError, match="waits for 'credit'"):
+        run_program(bench.program, True)

@@ -1,14 +1,13 @@
 """Do links, caches and the shape of a copy cost exactly what they should?"""
 
 import pytest
-from timing.toys import Bench, cache, toy
+from timing.toys import Bench, cache, depths, toy
 
 import simgemm
-from simgemm.program import WorkList
 
 
 def test_a_link_is_shared_equally_among_the_pipes_that_are_using_it():
-    work = WorkList([(0, 0, 0, 0, 32, 32, 32), (0, 32, 0, 0, 32, 32, 96)])
+    work = depths(32, 96)
     bench = Bench(toy({"cores": 2}), 2, work, k=96)
     # At half the rate the short copy takes 64 cycles. The long one then has 64 of its 96 left.
     trace = bench.repeat(bench.load, k=None)

@@ -1,14 +1,10 @@
 """Do blocks, phases and op bodies run where and when they should?"""
 
 import pytest
-from timing.toys import Bench, toy
+from timing.toys import Bench, depths, toy
 
-from simgemm.program import TileGrid, WorkList
-
-
-def depths(*ks):
-    """Tiles whose one mma takes 4 cycles for each step of k."""
-    return WorkList((0, 32 * at, 0, 0, 32, 32, k) for at, k in enumerate(ks))
+from simgemm.engine import time_alone
+from simgemm.program import TileGrid
 
 
 @pytest.mark.parametrize(
@@ -77,7 +73,7 @@ def test_an_op_with_a_body_takes_as_long_as_the_body_runs():
 
     inner.phase.each_tile(instructions)
     outer = Bench(arch)
-    assert outer.repeat(outer.mma, 2, body=inner.program).end.tolist() == [1074, 1148]
+    assert outer.repeat(outer.mma, 2, cycles=time_alone(inner.program)).end.tolist() == [1074, 1148]
 
 
 def test_a_loop_runs_as_its_unrolled_form_does():

@@ -4,10 +4,31 @@ A 32 x 32 tile of f16 is 2,048 bytes. It takes 32 cycles on a copy pipe and on t
 100 cycles of latency. A 32 x 32 x 32 mma takes 128 cycles, and a vector op on a tile takes 32.
 """
 
+import numpy as np
+
 from simgemm.arch import Arch, load_arch, with_changes
 from simgemm.engine import run_program
 from simgemm.operators.gemm import Problem
-from simgemm.program import Program, TileGrid
+from simgemm.program import Program, TileGrid, WorkList
+
+COLUMNS = (
+    "issue",
+    "start",
+    "release",
+    "end",
+    "template",
+    "tile",
+    "iteration",
+    "waited_for",
+    "reason",
+    "limit",
+    "core",
+)
+
+
+def differences(one, other):
+    """The columns in which two traces differ at all."""
+    return [name for name in COLUMNS if not np.array_equal(getattr(one, name), getattr(other, name))]
 
 
 def toy(changes=None, **nearer_levels):
@@ -19,6 +40,11 @@ def toy(changes=None, **nearer_levels):
 def cache(capacity_bytes, **more):
     """A level so fast that it shows only in what it keeps from the memory."""
     return {"bytes_per_cycle": 1 << 20, "capacity_bytes": capacity_bytes} | more
+
+
+def depths(*ks):
+    """Tiles whose one mma takes 4 cycles for each step of k."""
+    return WorkList({"m0": 32 * at, "m": 32, "n": 32, "k": k} for at, k in enumerate(ks))
 
 
 class Bench:
@@ -48,7 +74,9 @@ class Bench:
 
     def run(self, issue, fold=False):
         self.phase.each_tile(issue)
-        return run_program(self.program, fold)
+        trace = run_program(self.program, fold, "simpy")
+        assert differences(trace, run_program(self.program, fold, "compiled")) == []
+        return trace
 
     def repeat(self, op, count=1, **options):
         """The trace of one agent that issues the same op `count` times for each tile."""

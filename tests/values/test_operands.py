@@ -8,7 +8,7 @@ import simgemm
 from simgemm.cases.case import Layer, read_request
 from simgemm.numerics.arrays import as_array
 from simgemm.program import Program
-from simgemm.values.operands import with_implied
+from simgemm.values.gemm.operands import with_implied
 from simgemm.values.seeded import seeded_inputs
 
 RANDOM = np.random.default_rng(4)

@@ -10,9 +10,9 @@ import simgemm
 from simgemm.arch import load_arch, with_changes
 from simgemm.operators.gemm import Problem
 from simgemm.program import Program
+from simgemm.values.by_operator import verify_output
 from simgemm.values.differences import Differences, count_differences
 from simgemm.values.seeded import seeded_inputs
-from simgemm.values.verification import verify_output
 
 CASES = [
     ("fma-chain", {"dtype": "f16"}, 65536),

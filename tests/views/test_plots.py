@@ -98,7 +98,7 @@ def test_the_cores_view_shows_the_matrix_pipes_share(small):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_view_of_a_folded_run_with_two_phases_says_so(view):
-    result = simgemm.estimate(arch="toy", m=100, n=90, k=900, split_k=2, batch=2, set={"cores": 3})
+    result = simgemm.estimate(arch="toy", m=192, n=128, k=1920, split_k=2, batch=2, set={"cores": 3})
     figure = simgemm.plot(result, view)
     assert "Folded run" in figure.get_suptitle()
     assert_readable(figure)
@@ -124,7 +124,7 @@ def test_one_script_draws_the_whole_gallery(tmp_path):
 
 
 def test_mistakes_are_named(small, busy):
-    folded = simgemm.estimate(arch="toy", m=128, n=128, k=64, set={"cores": 4})
+    folded = simgemm.estimate(arch="toy", m=256, n=256, k=1024, set={"cores": 4})
     for call, message in (
         (lambda: simgemm.plot(small, "roofine"), "Did you mean 'roofline'"),
         (lambda: simgemm.plot(small, window_us=(5, 6)), "the run ends at 0.716 us"),

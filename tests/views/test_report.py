@@ -33,9 +33,12 @@ def test_the_report_is_ascii_and_fits_the_terminal():
 
 
 def test_the_report_says_why_a_run_was_folded():
-    assert "because an estimate was asked for" in words(str(simgemm.estimate(arch="toy", m=64, n=64, k=64)))
+    assert "all simulated" in words(str(simgemm.estimate(arch="toy", m=64, n=64, k=64)))
+    assert "because an estimate was asked for" in words(
+        str(simgemm.estimate(arch="toy", m=1024, n=1024, k=256))
+    )
     assert "because that is past the limit" in words(
-        str(simgemm.simulate(arch="toy", m=4096, n=4096, k=4096))
+        str(simgemm.simulate(arch="toy", m=8192, n=8192, k=8192))
     )
 
 

@@ -26,9 +26,7 @@ def _file(flag: str, text: str, metavar: str = "FILE.npy") -> Any:
 
 def run(
     context: typer.Context,
-    fast: Annotated[
-        bool, typer.Option("--fast", help="Estimate: fold alike cores and steady loops.")
-    ] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="Estimate: run only some cores and waves.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Compute the values and check them.")] = False,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seed of the inputs, if none are given.")] = 0,
     a: Annotated[Path | None, _file("--a", "The m x k matrix A.")] = None,
@@ -37,10 +35,16 @@ def run(
     bias: Annotated[Path | None, _file("--bias", "The n values added to each row.")] = None,
     scale_a: Annotated[Path | None, _file("--scale-a", "The scales of A.")] = None,
     scale_b: Annotated[Path | None, _file("--scale-b", "The scales of B.")] = None,
+    query: Annotated[Path | None, _file("--query", "Attention's batch x heads x length x size.")] = None,
+    key: Annotated[Path | None, _file("--key", "Its keys.")] = None,
+    value: Annotated[Path | None, _file("--value", "Its values.")] = None,
+    engine: Annotated[
+        str | None, typer.Option(metavar="NAME", help="simpy or compiled. By default, the quicker.")
+    ] = None,
     pto_data: Annotated[
         Path | None, _file("--pto-data", "Run a PTO sample's .bin files and compare with golden.bin.", "DIR")
     ] = None,
-    output: Annotated[Path | None, _file("--output", "Write the result D.")] = None,
+    output: Annotated[Path | None, _file("--output", "Write the result.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Try changes, and say which would help.")
@@ -83,9 +87,10 @@ def run(
         )
     layers = case_layers(context.args)
     matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
+    matrices |= {"query": query, "key": key, "value": value}
     named = [
         *context.args,
-        *(str(layer.folder / str(value)) for layer in layers for _, value in layer.items()),
+        *(str(layer.folder / str(each)) for layer in layers for _, each in layer.items()),
     ]
     inputs = [*matrices.values(), *(Path(name) for name in named if os.path.isfile(name))]
     if pto_data and any(matrices.values()):
@@ -94,10 +99,12 @@ def run(
     check_outputs([(output, MATRIX), *outputs.kinds], inputs, force)
 
     if pto_data:
-        result = run_sample(pto_data, layers, fast=fast)
+        result = run_sample(pto_data, layers, fast=fast, engine=engine)
     else:
         arrays = {name: read_matrix(path, lazily=True) for name, path in matrices.items() if path}
-        result = run_layers(layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed)
+        result = run_layers(
+            layers, arrays, fast=fast, verify=verify, wants_output=bool(output), seed=seed, engine=engine
+        )
     if output:
         save_matrix(output, result.output, force=force)
 

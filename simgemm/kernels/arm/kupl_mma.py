@@ -19,7 +19,8 @@ from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction, output_of_splits, split_grid
 from simgemm.numerics.layout import Mode
-from simgemm.operators.gemm import Problem, Size, Values
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size, Values
 from simgemm.program import Program, Tensor
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div

@@ -12,7 +12,8 @@ from simgemm.kernels.ascend.cube.swat_tiler import alignments, swat_tiling
 from simgemm.kernels.ascend.cube.swat_work import Axis, SwatWork
 from simgemm.kernels.shared.alignment import check_multiples
 from simgemm.numerics.layout import FRACTAL_ROWS
-from simgemm.operators.gemm import MAX_DIMENSION, Problem, Size
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import MAX_DIMENSION, Size
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 

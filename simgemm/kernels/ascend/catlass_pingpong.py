@@ -87,7 +87,9 @@ class CatlassPingpong(family.CubeKernel[CatlassParams]):
             program,
             (params.tile_m, params.tile_n, params.tile_k),
             transposed(order) if params.swizzle_direction else order,
-            (lambda at, k: at % params.blocks % -(-k // params.tile_k)) if params.shuffle_k else None,
+            (lambda at, tiles: {"variant": at % params.blocks % -(-tiles.k // params.tile_k)})
+            if params.shuffle_k
+            else None,
         )
         target = output_of_splits(program)
         phase = program.phase("gemm", work, blocks=params.blocks, looks_ahead=params.preload)

@@ -15,7 +15,8 @@ from simgemm.kernels.shared.alignment import check_multiples
 from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import FRACTAL_ROWS
-from simgemm.operators.gemm import Problem, Size
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div

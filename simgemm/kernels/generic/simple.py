@@ -13,7 +13,8 @@ from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.kernels.shared.split_k import add_reduction, output_of_splits, split_grid
 from simgemm.numerics.formats import FORMATS
-from simgemm.operators.gemm import Problem, Size, Values
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size, Values
 from simgemm.program import Program, Tile
 from simgemm.support.errors import SimgemmError
 
@@ -70,7 +71,7 @@ class Simple(Kernel[Params]):
 
         def issue(tile: Tile) -> None:
             agent = tile.agent()
-            steps = walk(tile, tile.k, params.tile_k, params.stages, first_apart=True, last_apart=True)
+            steps = walk(tile, tile.k, params.tile_k, first_apart=True, last_apart=True)
             for step, depth, is_first, is_last in steps:
                 k = (step * params.tile_k, depth)
                 agent.load(load, a[step], k=k, wait=[a.free], signal=[a.full])

@@ -11,7 +11,8 @@ from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import Layout
-from simgemm.operators.gemm import Problem, Size, Values
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size, Values
 from simgemm.program import Program, Tile, TileGrid
 from simgemm.program.index import Position
 from simgemm.support.errors import SimgemmError
@@ -173,8 +174,8 @@ class _Schedule:
             shape,
             batch=problem.batch,
             order=bands(params.group_m),
-            # Variant 1 is a block that finds the instruction cache cold.
-            variant=lambda position, _: (position < first_wave).astype(position.dtype),
+            # A block of the first wave finds the instruction cache cold.
+            columns=lambda positions, _: {"cold": positions < first_wave},
         )
         phase = program.phase("gemm", work, blocks=work.count, resident=kernel.blocks_per_core, dynamic=True)
         self.a = phase.ring("A", "a", "smem", (params.tile_m, params.tile_k), params.stages)
@@ -197,15 +198,18 @@ class _Schedule:
     def issue(self, tile: Tile) -> None:
         params, warps = self.params, tile.agent("warps")
         steps, ahead = ceil_div(tile.k, params.tile_k), params.stages - 1
-        stage_cycles = self.cost("cold_stage_setup_cycles" if tile.variant else "stage_setup_cycles")
-        warps.spend(self.cost("block_start_cycles") + params.stages * stage_cycles)
+        warps.spend(self.cost("block_start_cycles"))
+        cold = tile.column("cold")
+        for count, cycles in ((cold, "cold_stage_setup_cycles"), (1 - cold, "stage_setup_cycles")):
+            with tile.loop(count):
+                warps.spend(params.stages * self.cost(cycles))
         for step in range(ahead):
             self.load(tile, step, step < steps)
         self.step(tile, 0, True, ahead < steps)
-        with tile.loop(steps - ahead - 1, ahead) as counter:
+        with tile.loop(steps - ahead - 1) as counter:
             self.step(tile, counter + 1, False, True)
         loading = max(1, steps - ahead)
-        with tile.loop(steps - loading, params.stages) as counter:
+        with tile.loop(steps - loading) as counter:
             self.step(tile, counter + loading, False, False)
         m, n = (0, params.tile_m), (0, params.tile_n)
         warps.drain(self.matrix_pipe)

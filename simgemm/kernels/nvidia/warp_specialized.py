@@ -13,6 +13,7 @@ from simgemm.kernels.nvidia.cutlass.space import cutlass_space
 from simgemm.kernels.nvidia.specialized import tiling
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
+from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.nvidia.specialized.schedule import Schedule
 from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts, contiguous_axis
 from simgemm.kernels.shared.kernel import Kernel
@@ -73,7 +74,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         if "tile_m" not in given or "tile_n" not in given:
             # If nothing is legal, `check` says why of a plain tile.
             plain = {f"tile_{axis}": given.get(f"tile_{axis}", _plain_side(problem, axis)) for axis in "mn"}
-            values |= next(iter(tiling.ranked_tilings(chip, values)), plain)
+            values |= next(iter(ranked_tilings(chip, values)), plain)
         groups = tiling.groups_for(chip, values["tile_m"], values["tile_n"], values)
         # cuBLAS's names show that its raster runs along n exactly when its clusters do.
         along_n = chip.count("snaking_order") or values.get("cluster_n", 1) > values.get("cluster_m", 1) == 1
@@ -92,7 +93,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         values = tiling.conventions(chip, given)
         loads = {"loads": "threads"} if values["loads"] == "threads" else {}
         depths = (values["tile_k"], 2 * values["tile_k"])
-        for tiles in tiling.ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]:
+        for tiles in ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]:
             for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
                 yield tiles | rest | loads
 
@@ -120,6 +121,8 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             )
         self._check_groups_of_k()
         self._check_consumers()
+        if params.stream_k:
+            self._check_stream_k()
         if (size := params.cluster_m * params.cluster_n) not in chip.cluster_sizes():
             raise SimgemmError(
                 f"cluster_m x cluster_n = {params.cluster_m} x {params.cluster_n} is {size} blocks. "
@@ -212,6 +215,15 @@ class WarpSpecialized(Kernel[SpecializedParams]):
                 f"The tile {params.tile_m} x {params.tile_n} does not fit the registers: each of the "
                 f"{params.consumers} consumer groups needs {held} bytes for its sums, and has {most} on "
                 f"{self.arch.name}. Use a smaller tile, or more groups on one tile."
+            )
+
+    def _check_stream_k(self) -> None:
+        problem, params = self.problem, self.params
+        if params.schedule != "cooperative" or not params.persistent:
+            raise SimgemmError("stream_k needs schedule = cooperative and persistent = true, as in CUTLASS.")
+        if problem.split_k > 1 or problem.promote_k or problem.scale_group_k:
+            raise SimgemmError(
+                "stream_k cuts k by itself, so it cannot go with split_k, promote_k or scales."
             )
 
     def _check_groups_of_k(self) -> None:

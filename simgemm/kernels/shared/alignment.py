@@ -3,7 +3,8 @@
 from math import gcd
 
 from simgemm.numerics.formats import FORMATS
-from simgemm.operators.gemm import Problem, Values
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Values
 from simgemm.support.errors import SimgemmError
 
 _AXES = {"a": "mk", "b": "kn", "c": "mn"}

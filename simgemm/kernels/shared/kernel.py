@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from simgemm.arch import Arch
-from simgemm.operators.gemm import Problem, Values
+from simgemm.operators import OperatorT
+from simgemm.operators.values import Values
 from simgemm.program import Program
 
 ParamsT = TypeVar("ParamsT", bound=Values)
 
 
-class Kernel(ABC, Generic[ParamsT]):
+class Kernel(ABC, Generic[ParamsT, OperatorT]):
     """A family of schedules. An instance is one of them, for one problem on one chip.
 
     The first line of a subclass's docstring is its entry in `simgemm list`.
     """
 
     name: ClassVar[str] = "custom"
+    ops: ClassVar[tuple[str, ...]] = ("gemm",)
+    """The operators that it runs."""
     Params: ClassVar[type[Values]] = Values
     """Its own values. A field without a default gets one from `defaults`."""
     portable: ClassVar[bool] = True
@@ -33,22 +36,29 @@ class Kernel(ABC, Generic[ParamsT]):
     """Its vendor's titles for the pipes' busy shares."""
     file: ClassVar[Path | None] = None
 
-    def __init__(self, problem: Problem, params: ParamsT, arch: Arch) -> None:
+    def __init__(self, problem: OperatorT, params: ParamsT, arch: Arch) -> None:
         self.problem, self.params, self.arch = problem, params, arch
 
     @classmethod
-    def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
+    def library_choice(cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]) -> str:
+        """Asked of a chip's default kernel, for a case that names none: what its vendor's library runs."""
+        return cls.name
+
+    @classmethod
+    def defaults(cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         """Values for those that the user left out, chosen to go with the `given` ones."""
         return {}
 
     @classmethod
-    def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    def search_space(
+        cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
         """Case values worth trying, which agree with the `given` ones. Some may turn out illegal."""
         yield {}
 
     @classmethod
     def library_space(
-        cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
+        cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]
     ) -> Iterator[dict[str, Any]]:
         """What `tune` tries if the vendor's library cannot build the best of `search_space`."""
         return cls.search_space(problem, arch, given)
@@ -57,7 +67,7 @@ class Kernel(ABC, Generic[ParamsT]):
         """Raise `SimgemmError` if the real kernel would refuse this case. Capacity is checked elsewhere."""
 
     @abstractmethod
-    def build(self, program: Program) -> None:
+    def build(self, program: Program[OperatorT]) -> None:
         """Add this schedule's phases to the program."""
 
     def caveats(self) -> list[str]:
@@ -83,3 +93,6 @@ class Kernel(ABC, Generic[ParamsT]):
     def cost(self, key: str) -> float:
         """A number from the arch's table for this kernel."""
         return self.arch.kernel_cost(self.name, key)
+
+
+AnyKernel = Kernel[Any, Any]

@@ -1,10 +1,8 @@
 """Split-K: partial sums go to a workspace, and a second phase adds them in the order of the splits."""
 
-from collections.abc import Callable
-
-from simgemm.numerics.formats import FORMATS, Array
-from simgemm.program import Program, Tensor, Tile, TileGrid
-from simgemm.program.work import TileOrder, split_evenly
+from simgemm.numerics.formats import FORMATS
+from simgemm.program import Declarations, Program, Tensor, Tile, TileGrid
+from simgemm.program.work import MoreColumns, TileOrder, split_evenly
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
@@ -25,15 +23,15 @@ def split_grid(
     program: Program,
     tile: tuple[int, int, int],
     order: TileOrder,
-    variant: Callable[[Array, Array], Array] | None = None,
+    columns: MoreColumns | None = None,
 ) -> TileGrid:
     """The problem's m x n x k tiles: a grid for each batch and each K split."""
     problem = program.problem
     size, parts = (problem.m, problem.n, problem.k), k_parts(program, tile[2])
-    return TileGrid(size, tile[:2], batch=problem.batch, order=order, k_parts=parts, variant=variant)
+    return TileGrid(size, tile[:2], batch=problem.batch, order=order, k_parts=parts, columns=columns)
 
 
-def output_of_splits(program: Program) -> Tensor:
+def output_of_splits(program: Declarations) -> Tensor:
     """Where the main phase stores: D itself, or a workspace with one plane for each split."""
     problem = program.problem
     if problem.split_k == 1:
@@ -70,7 +68,7 @@ def add_reduction(program: Program, buffer: str, *, launches: bool = False) -> N
         agent.load(load, parts[0], plane=0, wait=[parts.free], signal=[parts.full])
         agent.vector(vector, "copy", [parts[0]], total[0], wait=[parts.full, total.free], signal=[parts.free])
         last = problem.split_k - 1
-        with tile.loop(last - 1, _RING_SLOTS) as before:
+        with tile.loop(last - 1) as before:
             part = parts[before + 1]
             agent.load(load, part, plane=before + 1, wait=[parts.free], signal=[parts.full])
             agent.vector(vector, "add", [total[0], part], total[0], wait=[parts.full], signal=[parts.free])

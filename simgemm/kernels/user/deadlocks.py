@@ -1,24 +1,37 @@
-"""Deadlocks that show in a block's first tiles without any timing. The engine finds the rest."""
+"""Deadlocks that show in a block's first tiles without any timing. The engine finds the rest,
+those across blocks among them.
+"""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from simgemm.kernels.user.watcher import Watcher
-from simgemm.program import Op, Phase, Semaphore
-from simgemm.program.ops import Instruction, Loop, Script, Signal, Wait
+from simgemm.program import AnyPhase, Index, Op, Script, Semaphore
+from simgemm.program.index import repeats, trips
+from simgemm.program.ops import Instruction, Loop, Signal, Wait
 
 _TILES = 4
 _INSTRUCTIONS = 1000
 
 
-def check_waits(phase: Phase, watcher: Watcher) -> None:
+def check_waits(phase: AnyPhase, watcher: Watcher) -> None:
     # A tile that looks ahead issues something else when it is taken for its block's last.
-    if phase.looks_ahead:
+    if phase.looks_ahead or not len((tiles := phase.tiles_of_blocks([0], _TILES)).block):
         return
-    _, scripts = phase.first_tiles(0, _TILES)
+    chains = phase.chain(tiles)
+    scripts = [chains.scripts[number] for number in chains.script]
+    if any(
+        _has_open_counts(script) or any(each.scope != "block" for each in script.semaphores())
+        for script in scripts
+    ):
+        return
     _check_counts(scripts, watcher)
     _check_agents(scripts, watcher)
+
+
+def _has_open_counts(script: Script) -> bool:
+    return any(isinstance(count, Index) for _, counts in script.instructions() for count in counts)
 
 
 def _check_counts(scripts: list[Script], watcher: Watcher) -> None:
@@ -27,12 +40,12 @@ def _check_counts(scripts: list[Script], watcher: Watcher) -> None:
     signals: Counter[Semaphore] = Counter()
     waiter: dict[Semaphore, Instruction] = {}
     for script in scripts:
-        for instruction, repeats in script.instructions():
+        for instruction, counts in script.instructions():
             for semaphore in _awaited(instruction):
-                waits[semaphore] += repeats
+                waits[semaphore] += repeats(counts, {})
                 waiter.setdefault(semaphore, instruction)
             for semaphore in _signalled(instruction):
-                signals[semaphore] += repeats
+                signals[semaphore] += repeats(counts, {})
     for semaphore, count in waits.items():
         if count > semaphore.initial + signals[semaphore]:
             raise watcher.place_of(waiter[semaphore]).fault(
@@ -73,7 +86,7 @@ def _check_agents(scripts: list[Script], watcher: Watcher) -> None:
 def _unrolled(agent: str, body: list[Instruction]) -> Iterator[Instruction]:
     for instruction in body:
         if isinstance(instruction, Loop):
-            for _ in range(instruction.count):
+            for _ in range(trips(instruction.count, {})):
                 yield from _unrolled(agent, instruction.bodies[agent])
         else:
             yield instruction

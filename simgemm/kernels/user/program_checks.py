@@ -1,19 +1,18 @@
 """The mistakes in a user's program that show without running it."""
 
 from math import prod
+from typing import Any
 
 from simgemm.engine.prices import price_of
 from simgemm.kernels.user.deadlocks import check_waits
 from simgemm.kernels.user.watcher import Watcher
-from simgemm.operators.gemm import Problem
-from simgemm.program import Op, Phase, Program, Slot
+from simgemm.program import AnyPhase, AnyProgram, Index, Op, Script, Slot
 from simgemm.program.index import extremes
-from simgemm.program.ops import VECTOR_READS, Drain, Script
-from simgemm.program.program import OPERAND_NAMES
-from simgemm.support.errors import SimgemmError, unknown
+from simgemm.program.ops import Drain
+from simgemm.support.errors import SimgemmError
 
 
-def check_program(program: Program, watcher: Watcher) -> None:
+def check_program(program: AnyProgram, watcher: Watcher) -> None:
     for phase in program.phases:
         _check_rings(phase, watcher)
     for phase in program.phases:
@@ -32,7 +31,7 @@ def check_program(program: Program, watcher: Watcher) -> None:
         check_waits(phase, watcher)
 
 
-def _check_rings(phase: Phase, watcher: Watcher) -> None:
+def _check_rings(phase: AnyPhase, watcher: Watcher) -> None:
     for ring in phase.rings:
         with watcher.place_of(ring).blamed():
             phase.program.arch.capacity_bytes(ring.buffer)
@@ -41,7 +40,7 @@ def _check_rings(phase: Phase, watcher: Watcher) -> None:
             phase.check_capacity(ring.buffer)
 
 
-def _check_script(phase: Phase, script: Script, watcher: Watcher) -> None:
+def _check_script(phase: AnyPhase, script: Script, watcher: Watcher) -> None:
     for instruction, _ in script.instructions():
         if isinstance(instruction, Op | Drain):
             with watcher.place_of(instruction).blamed():
@@ -50,14 +49,26 @@ def _check_script(phase: Phase, script: Script, watcher: Watcher) -> None:
                     _check_op(instruction, phase)
 
 
-def _check_op(op: Op, phase: Phase) -> None:
+def _check_op(op: Op, phase: AnyPhase) -> None:
     slots = (*op.reads, *filter(None, [op.writes]))
     if op.kind == "mma":
         a, b, acc = (slot.ring for slot in (*slots[:2], slots[-1]))
-        if (a.holds.axes, b.holds.axes, acc.holds.axes) != ("mk", "kn", "mn"):
+        rows, columns, of_a, of_b = (
+            slots[-1].axes[0],
+            slots[-1].axes[1],
+            set(slots[0].axes),
+            set(slots[1].axes),
+        )
+        if (
+            rows not in of_a
+            or columns not in of_b
+            or len(summed := of_a - {rows}) != 1
+            or of_b - {columns} != summed
+        ):
             raise SimgemmError(
                 f"mma needs slots that hold a, b and d, in that order. {a.name!r}, {b.name!r} and "
-                f"{acc.name!r} hold {a.holds.name}, {b.holds.name} and {acc.holds.name}."
+                f"{acc.name!r} hold {a.holds.name}, {b.holds.name} and {acc.holds.name}. The first two must "
+                "share one axis, and have the rows and the columns of the third."
             )
         if acc.format.name != (wanted := phase.program.problem.acc_dtype):
             raise SimgemmError(
@@ -66,6 +77,10 @@ def _check_op(op: Op, phase: Phase) -> None:
             )
     if op.kind == "vector":
         _check_function(op, phase.program.problem)
+    if phase.cluster % op.multicast:
+        raise SimgemmError(
+            f"multicast={op.multicast} needs a cluster of a multiple of that, not {phase.cluster}."
+        )
     for slot in slots:
         if slot.ring not in phase.rings:
             raise SimgemmError(f"The ring {slot.ring.name!r} belongs to another phase than {phase.name!r}.")
@@ -73,18 +88,25 @@ def _check_op(op: Op, phase: Phase) -> None:
     price_of(op, phase.program.arch)
 
 
-def _check_function(op: Op, problem: Problem) -> None:
-    if op.function not in VECTOR_READS:
-        raise unknown("vector function", op.function, VECTOR_READS)
-    least = VECTOR_READS[op.function] + (op.function == "epilogue" and bool(problem.beta))
-    if not least <= len(op.reads) <= least + (op.function == "epilogue"):
-        raise SimgemmError(f"The function {op.function!r} reads {least} slots, not {len(op.reads)}.")
+def _check_function(op: Op, problem: Any) -> None:
+    assert op.function is not None
+    least, most = op.function.reads, op.function.reads + op.function.optional_reads
+    if op.function.name == "epilogue":
+        least += bool(getattr(problem, "beta", 0))
+        most = least + 1
+    if not least <= len(op.reads) <= most:
+        raise SimgemmError(f"The function {op.function.name!r} reads {least} slots, not {len(op.reads)}.")
 
 
 def _check_inside(op: Op, slot: Slot) -> None:
-    ring = slot.ring
-    rows, columns = ring.holds.extent(op.size)
-    (top, lowest), (left, rightmost) = (extremes(at, op.loop_counts) for at in (slot.row, slot.column))
+    """Places that depend on a tile's columns are checked when its ops are walked."""
+    counts = [count for count in op.loop_counts if not isinstance(count, Index)]
+    if len(counts) < len(op.loop_counts) or any(
+        isinstance(at, Index) and at.columns for at in (slot.row, slot.column)
+    ):
+        return
+    ring, (rows, columns) = slot.ring, slot.extent(op.size)
+    (top, lowest), (left, rightmost) = (extremes(at, counts) for at in (slot.row, slot.column))
     if min(top, left) < 0 or lowest + rows > ring.shape[0] or rightmost + columns > ring.shape[1]:
         raise SimgemmError(
             f"The {op.kind} touches rows {top}:{lowest + rows} and columns {left}:{rightmost + columns} of "
@@ -94,8 +116,8 @@ def _check_inside(op: Op, slot: Slot) -> None:
 
 
 def _check_slots_are_filled(ops: list[Op], watcher: Watcher) -> None:
-    adding = [op for op in ops if op.kind == "mma" and not op.function]
-    started = {op.writes.ring for op in ops if op.writes and (op.kind != "mma" or op.function)}
+    adding = [op for op in ops if op.kind == "mma" and op.start == "keep"]
+    started = {op.writes.ring for op in ops if op.writes and (op.kind != "mma" or op.start != "keep")}
     for op in adding:
         if op.writes and op.writes.ring not in started:
             raise watcher.place_of(op).fault(
@@ -110,30 +132,29 @@ def _check_slots_are_filled(ops: list[Op], watcher: Watcher) -> None:
                 )
 
 
-def _check_whole_product(program: Program) -> None:
+def _check_whole_product(program: AnyProgram) -> None:
     """A kernel that skips work would only look fast."""
-    problem, output = program.problem, program.tensors["d"]
+    problem, output = program.problem, program.output
     products = stored = 0
     loaded = set()
-    for phase in program.phases:
-        for shape, tiles in phase.census.items():
-            for op in phase.script(shape).ops:
-                repeats = tiles * prod(op.loop_counts)
-                # `inside` is that of a loop's first iteration only.
-                size = op.size if op.loop_counts else op.inside
-                if op.kind == "mma":
-                    products += repeats * prod(size)
-                elif op.kind == "store" and op.tensor is output:
-                    stored += repeats * prod(output.extent(size))
-                elif op.kind == "load" and op.tensor:
-                    loaded.add(op.tensor.name)
+    for op, runs in (each for phase in program.phases for each in phase.op_runs.items()):
+        # `inside` is that of a loop's first iteration only.
+        size = op.size if op.loop_counts else op.inside
+        if op.kind == "mma":
+            products += runs * prod(op.product_size(size))
+        elif op.kind == "store" and op.tensor is output:
+            stored += runs * prod(output.extent(size))
+        elif op.kind == "load" and op.tensor:
+            loaded.add(op.tensor.name)
     if not stored:
-        raise SimgemmError("No op of this phase stores the output d. End each tile with a store.")
-    for name in OPERAND_NAMES:
-        if name in program.tensors and name not in loaded:
+        raise SimgemmError(
+            f"No op of this phase stores the output {output.name}. End each tile with a store."
+        )
+    for name in program.inputs:
+        if name not in loaded:
             raise SimgemmError(f"The case has the input {name}, but no op loads it.")
     for done, needed, what in (
-        (stored, problem.batch * problem.m * problem.n, "stores {} of the {} elements of d"),
+        (stored, output.matrices * prod(output.shape), f"stores {{}} of the {{}} elements of {output.name}"),
         (products, problem.flops // 2, "issues {} of the {} multiply-adds"),
     ):
         if done < needed:

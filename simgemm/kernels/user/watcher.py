@@ -4,8 +4,8 @@ from numbers import Integral
 
 from simgemm.kernels.user.faults import Place, calling_place
 from simgemm.program import Index, Op, Ring, Semaphore
+from simgemm.program.agent import check_slot
 from simgemm.program.ops import Drain, Signal, Wait
-from simgemm.program.tile import check_slot
 from simgemm.support.errors import SimgemmError
 
 MAX_WRITTEN_OPS = 50_000
@@ -47,18 +47,18 @@ def _check_op(op: Op) -> None:
     positions: list[object] = [*op.origin]
     for slot in slots:
         check_slot(slot)
-        positions += slot[1:] if slot else ()
+        positions += (slot.use, slot.row, slot.column) if slot else ()
     _check_semaphores(*op.wait, *op.signal)
     _check_whole(*op.size)
     for position in positions:
         if not isinstance(position, Index):
             _check_whole(position)
-        elif any(depth >= len(op.loop_counts) for depth, _ in position.strides):
+        elif any(depth >= len(op.loop_counts) for depth in position.depths):
             raise SimgemmError(
                 "The op uses the counter of a tile.loop that has ended. Indent it into the loop."
             )
         else:
-            _check_whole(position.constant, *(step for _, step in position.strides))
+            _check_whole(position.constant, *(step for _, step in position.terms))
 
 
 def _check_whole(*numbers: object) -> None:

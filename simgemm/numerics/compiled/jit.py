@@ -1,10 +1,15 @@
 """How the twins are compiled, and the few machine operations that numba does not offer."""
 
+import os
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numba
 import numpy as np
+from filelock import FileLock
+from numba.core import event
 from numba.extending import intrinsic
 
 from simgemm.numerics.formats import Array
@@ -16,13 +21,54 @@ _BIAS = 1023
 _FRACTION_BITS = 52
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+unsigned = numba.uint64
+"""An index of this type is not checked for counting from the end."""
+
+# Compiled so, code cannot allocate, and in return counts no references to arrays.
+_BARE = {"_nrt": False, "error_model": "numpy"}
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile without fast-math, so that no rounding is changed, and keep the code between runs."""
     try:
-        return numba.njit(function, nogil=True, cache=True)  # type: ignore[no-any-return]
+        return numba.njit(function, nogil=True, cache=True, **options)  # type: ignore[no-any-return]
     except RuntimeError:
         # Neither the install folder nor the user's cache folder can be written.
-        return numba.njit(function, nogil=True)  # type: ignore[no-any-return]
+        return numba.njit(function, nogil=True, **options)  # type: ignore[no-any-return]
+
+
+def unchecked(function: Callable[..., Any]) -> Callable[..., Any]:
+    return compiled(function, **_BARE)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of an `unchecked` function."""
+    return numba.njit(  # type: ignore[no-any-return]
+        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_BARE
+    )
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def on_start(self, _: object) -> None:
+        if self._what:
+            print(f"Compiling {self._what}, which is kept for later runs...", file=sys.stderr, flush=True)
+        self._what = ""
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def call_compiled(function: Any, what: str, *arguments: Any) -> Any:
+    """Call it. If it has to be compiled first, say so; other processes wait, and then load the result."""
+    if not function.signatures:
+        folder = function.stats.cache_path
+        lock = FileLock(os.path.join(folder, f"{function.__name__}.lock")) if folder else nullcontext()
+        with lock, event.install_listener("numba:compile", _Announcer(what)):
+            function.compile(tuple(map(numba.typeof, arguments)))
+    return function(*arguments)
 
 
 def plain(array: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 from simgemm.numerics.formats import format_named
 from simgemm.numerics.layout import layout_name
-from simgemm.operators.gemm import MAX_BATCH, MAX_DIMENSION
+from simgemm.operators.values import MAX_BATCH, MAX_DIMENSION
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.vendors.profiler.operands import VOID, Operand, vendor_type

@@ -8,8 +8,11 @@ import numpy as np
 
 from simgemm.analysis.critical_path import critical_path
 from simgemm.analysis.outcome import Outcome
-from simgemm.engine.trace import FIRST_SEMAPHORE, Template, Trace
+from simgemm.engine.lowered import FIRST_SEMAPHORE
+from simgemm.engine.scripts import Template
+from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
+from simgemm.operators.operator import AXES
 from simgemm.views.captions import core_title, op_subject, tensor_subject
 from simgemm.views.excerpt import Excerpt
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans, phase_ends
@@ -50,7 +53,7 @@ def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
     columns = {
         **{name: _ticks(getattr(trace, name)[rows]) for name in ("issue", "start", "release", "end")},
         **{name: getattr(trace, name)[rows] for name in ("template", "core", "reason", "limit")},
-        **dict(zip(("m0", "n0", "k0"), origins.T, strict=True)),
+        **dict(zip((f"{axis}0" for axis in AXES), origins.T, strict=True)),
         **{
             f"tile_{name}": getattr(trace.tiles.items, name)[trace.tile[rows]]
             for name in ("m0", "n0", "batch")
@@ -144,7 +147,7 @@ def _template(trace: Trace, template: Template) -> dict[str, Any]:
         "kind": op.kind,
         "pipe": trace.pipe_names.index(op.pipe),
         "agent": template.agent,
-        "bytes": round(template.bytes),
+        "bytes": round(template.price.bytes),
         "size": [int(size) for size in op.size],
         "subject": subject,
         "axes": axes,

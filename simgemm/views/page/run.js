@@ -60,7 +60,7 @@ class Run {
   box(op, [subject, axes] = [this.template(op).subject, this.template(op).axes]) {
     const ranges = [...axes].map((axis) => {
       const first = this.columns[`${axis}0`][op];
-      return `${axis} ${first}:${first + this.template(op).size["mnk".indexOf(axis)]}`;
+      return `${axis} ${first}:${first + this.template(op).size["mnkv".indexOf(axis)]}`;
     });
     return `${subject}[${ranges.join(", ")}]`;
   }
@@ -104,7 +104,7 @@ class Run {
     return [
       ["op", this.name(op)],
       ["where", `${this.pipes[pipe]} of core ${columns.core[op]}, issued by ${agent} at ${this.us(columns.issue[op])}`],
-      ["tile", `D from m ${columns.tile_m0[op]}, n ${columns.tile_n0[op]}${batch ? `, batch ${batch}` : ""}`],
+      ["tile", `from m ${columns.tile_m0[op]}, n ${columns.tile_n0[op]}${batch ? `, batch ${batch}` : ""}`],
       ["reads slot", this.slotsOf(op, 0)],
       ["writes slot", this.slotsOf(op, 1)],
       ["bytes", bytes ? grouped(bytes) : ""],

@@ -47,7 +47,7 @@ STATE_LOOKS: dict[int, Look] = {
 
 def heading(figure: Figure, result: Outcome, *notes: str) -> None:
     first = f"{case_title(result)}  |  {speed_text(result)}"
-    title(figure, first, race_text(result), *notes, folded=result.folded, alarming=bool(result.races))
+    title(figure, first, race_text(result), *notes, folded=result.trace.folded, alarming=bool(result.races))
 
 
 def title(figure: Figure, *lines: str, folded: bool = False, alarming: bool = False) -> None:

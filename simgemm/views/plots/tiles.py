@@ -90,10 +90,9 @@ def _simulated(trace: Trace, phase: int, selection: Selection) -> _Placed:
 
 def _planned(phase: Phase) -> _Placed:
     """A folded trace lacks most tiles, so they come from the kernel's order."""
-    schedule = phase.schedule(np.arange(min(phase.waves, _MOST_PLANNED_TILES // phase.lanes)))
-    wave, lane = np.nonzero(schedule.real)
-    items = Items(*(column[wave, lane] for column in schedule))
-    part = f" for the first {len(schedule.m):,} waves" if len(schedule.m) < phase.waves else ""
+    waves = min(phase.waves, _MOST_PLANNED_TILES // phase.lanes)
+    items, wave, lane, _ = phase.schedule(np.arange(waves))
+    part = f" for the first {waves:,} waves" if waves < phase.waves else ""
     return _Placed(
         items, lane % phase.cores, wave, "Wave", f"This is the plan{part}, if all cores keep step."
     )

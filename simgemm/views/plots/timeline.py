@@ -71,7 +71,7 @@ def draw_several(results: Sequence[Outcome], labels: Sequence[str] | None, selec
             if result.races:
                 text.set_color(style.RED)
         titles = {case_title(result) for result in results}
-        folded = any(result.folded for result in results)
+        folded = any(result.trace.folded for result in results)
         parts.title(figure, titles.pop() if len(titles) == 1 else "Timelines on one axis", folded=folded)
         parts.legend(figure, _legend(painters))
     return figure

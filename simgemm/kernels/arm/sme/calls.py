@@ -35,7 +35,7 @@ def body_of(call: Call) -> Program:
     a = Place(program.tensor("a", "mk", atom.dtype, atom.packed_a(atom.m, depth)), call.levels[0])
     b = Place(program.tensor("b", "kn", atom.dtype, atom.packed_b(depth, atom.n)), call.levels[1])
     d = Place(program.tensors["d"], call.levels[2])
-    phase = program.phase(atom.name, WorkList([(0, 0, 0, 0, atom.m, atom.n, depth)]), cores=1)
+    phase = program.phase(atom.name, WorkList([sizes]), cores=1)
     instructions = Instructions(phase, atom)
 
     def issue(tile: Tile) -> None:

@@ -38,7 +38,7 @@ def add_packing(team: Team, name: str, atom: Atom, passes: float) -> Tensor:
 
     def issue(tile: Tile) -> None:
         agent = tile.agent()
-        for use, length, _, _ in walk(tile, tile.k, depth, 2):
+        for use, length, _, _ in walk(tile, tile.k, depth):
             k = (use * depth, length)
             agent.load(load, read[use], k=k, wait=[read.free], signal=[read.full])
             ready, done = [read.full, shuffled.free], [read.free, shuffled.full]

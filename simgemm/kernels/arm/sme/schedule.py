@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from simgemm.engine import time_alone
 from simgemm.kernels.arm.sme.atoms import Atom
 from simgemm.kernels.arm.sme.blocking import WRITES_IN_FLIGHT, Block
 from simgemm.kernels.arm.sme.caches import last_cache, level_holding
@@ -133,7 +134,7 @@ class WholeAtoms(_Loops):
                 wait=[self._sums.full, *ready] if start else ready,
                 signal=[self._finished] if visit.is_last else [],
                 instruction=(atom.side, atom.side, atom.step_k),
-                body=body_of(call),
+                cycles=time_alone(body_of(call)),
             )
             if visit.is_last:
                 agent.store(store, sums, m=m, n=n, target=operands.result, wait=[self._finished])

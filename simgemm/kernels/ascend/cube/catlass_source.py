@@ -6,7 +6,8 @@ from pydantic import Field
 
 from simgemm.arch import Arch
 from simgemm.kernels.ascend.cube.family import CubeParams
-from simgemm.operators.gemm import Problem, Size
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size
 
 # Each slot of A and of B takes one of a pipe's eight events.
 _MOST_SLOTS = 4

@@ -8,7 +8,8 @@ from simgemm.kernels.shared.alignment import check_multiples
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import FRACTAL_ROW_BYTES, FRACTAL_ROWS
-from simgemm.operators.gemm import Problem, Size, Values
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Size, Values
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
 

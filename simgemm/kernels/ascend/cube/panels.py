@@ -6,8 +6,7 @@ import numpy as np
 
 from simgemm.numerics.formats import Array
 from simgemm.operators.gemm import Problem
-from simgemm.program import Items, Work
-from simgemm.program.tile import Shape
+from simgemm.program import Items, Shape, Work
 from simgemm.support.integers import ceil_div
 
 
@@ -67,7 +66,8 @@ class PanelWork(Work):
         m = np.clip(height - row * tile_m, 0, tile_m) * (number < self._panels)
         n = np.minimum(width - column * tile_n, tile_n)
         m0, n0, zero = top + row * tile_m, left + column * tile_n, np.zeros_like(positions)
-        return Items(batch, m0, n0, zero, m, n, zero + problem.k, zero, block % self._variants)
+        items = Items(batch=batch, m0=m0, n0=n0, m=m, n=n, k=zero + problem.k, variant=block % self._variants)
+        return items.only(m > 0)
 
     def census(self) -> Counter[Shape]:
         problem = self._problem

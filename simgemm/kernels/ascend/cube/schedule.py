@@ -139,9 +139,8 @@ class CubeSchedule:
         wrap = rounds - tile.variant
         special = (wrap - 1, wrap) if tile.k % self.round_k else (wrap,)
         cuts = {0, 1, rounds - ahead, rounds - 1, rounds, *special, *(number - ahead for number in special)}
-        overlap = ceil_div(self.params.stages * self.chunk_k, self.round_k)
         for first, stop in pairwise(sorted(cut for cut in cuts if 0 <= cut <= rounds)):
-            with tile.loop(stop - first, overlap) if stop - first > 1 else nullcontext(0) as counter:
+            with tile.loop(stop - first) if stop - first > 1 else nullcontext(0) as counter:
                 if ahead and first + ahead < rounds:
                     self._load(scalar, self._round(tile.k, tile.variant, first + ahead, counter), 0)
                 if stop == rounds and tile.next:

@@ -7,8 +7,7 @@ import numpy as np
 
 from simgemm.numerics.formats import Array
 from simgemm.operators.gemm import Problem
-from simgemm.program import Items, Work
-from simgemm.program.tile import Shape
+from simgemm.program import Items, Shape, Work
 from simgemm.support.integers import ceil_div
 
 _WINDOW_ROWS = 4
@@ -74,12 +73,13 @@ class SwatWork(Work):
         height = -(-items.m // self._down)
         width = -(-items.n // (self._across * self._width_step)) * self._width_step
         top, left = cut * (piece % self._down) * height, cut * (piece // self._down) * width
-        return items._replace(
+        items = items.changed(
             m0=items.m0 + top,
             n0=items.n0 + left,
             m=np.where(cut, np.clip(items.m - top, 0, height), items.m),
             n=np.where(cut, np.clip(items.n - left, 0, width), items.n),
         )
+        return items.only((items.m > 0) & (items.n > 0))
 
     def census(self) -> Counter[Shape]:
         counts: Counter[Shape] = Counter()
@@ -97,4 +97,4 @@ class SwatWork(Work):
         batch, position = np.divmod(tiles, down.count * across.count)
         row, column = sliding_window(position, down.count, across.count)
         (m0, m), (n0, n), zero = down.place(row), across.place(column), np.zeros_like(tiles)
-        return Items(batch, m0, n0, zero, m, n, zero + self._k, zero, zero)
+        return Items(batch=batch, m0=m0, n0=n0, m=m, n=n, k=zero + self._k)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from simgemm.kernels.shared.choices import Stages
-from simgemm.operators.gemm import Size, Values
+from simgemm.operators.values import Size, Values
 
 NAME = "mutlass-two-stage"
 

@@ -9,6 +9,7 @@ from simgemm.kernels.nvidia.specialized import tiling
 from simgemm.kernels.nvidia.specialized.chip import Chip
 from simgemm.kernels.nvidia.specialized.orders import cutlass_swizzle
 from simgemm.kernels.nvidia.specialized.params import Choices, SpecializedParams
+from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.shared.space import combinations
 
 _TILINGS_OF_A_SCHEDULE = 5
@@ -39,5 +40,5 @@ def _builds(chip: Chip, values: Choices) -> Iterator[Build]:
     def is_legal(tiles: Choices) -> bool:
         return not any(build_of(tiles).objections_to_tile())
 
-    ranked = tiling.ranked_tilings(chip, values, lambda m, n: is_legal({"tile_m": m, "tile_n": n}))
+    ranked = ranked_tilings(chip, values, lambda m, n: is_legal({"tile_m": m, "tile_n": n}))
     return map(build_of, filter(is_legal, ranked))

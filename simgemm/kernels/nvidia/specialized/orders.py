@@ -9,8 +9,7 @@ from simgemm.kernels.nvidia.specialized.params import SpecializedParams
 from simgemm.kernels.shared.orders import bands, transposed
 from simgemm.numerics.formats import Array
 from simgemm.operators.gemm import Problem
-from simgemm.program import Items, TileGrid, Work
-from simgemm.program.tile import Shape
+from simgemm.program import Items, Shape, TileGrid, Work
 from simgemm.program.work import TileOrder
 from simgemm.support.integers import ceil_div, round_up
 
@@ -44,7 +43,10 @@ def is_along_m(params: SpecializedParams, rows: int, columns: int) -> bool:
 
 
 class ClusterGrid(Work):
-    """Tiles in the scheduler's order. The tiles of a cluster are neighbours in it; padding leaves gaps."""
+    """Tiles in the scheduler's order, in which those of a cluster are neighbours.
+
+    A block past the matrix's edge still runs if another of its cluster has work, as it fetches for that one.
+    """
 
     def __init__(self, problem: Problem, params: SpecializedParams, k_parts: list[tuple[int, int]]) -> None:
         size, tile = (problem.m, problem.n, problem.k), (params.tile_m, params.tile_n)
@@ -59,19 +61,28 @@ class ClusterGrid(Work):
             round_up(ceil_div(self.columns, params.cluster_n), padding),
         )
         order = snaking_bands(swizzle) if params.tile_order == "mutlass" else bands(swizzle)
-        self._order = transposed(order) if is_along_m(params, self.rows, self.columns) else order
+        along_m = is_along_m(params, self.rows, self.columns)
+        self._order = transposed(order) if along_m else order
+        self.cluster_size, self.clusters_along_raster = prod(self._cluster), self._grid[not along_m]
         self._per_grid = prod(self._grid) * prod(self._cluster)
         self.count = self._per_grid * len(k_parts) * problem.batch
+        self.blocks = self.count
+        """So many tiles are their block's first, which pays for setting it up."""
 
     def locate(self, positions: Array) -> Items:
         grid, position = np.divmod(positions, self._per_grid)
         cluster, rank = np.divmod(position, prod(self._cluster))
         row, column = self._order(cluster, *self._grid)
+        row, column = row * self._cluster[0], column * self._cluster[1]
         across, down = np.divmod(rank, self._cluster[0])
-        row, column = row * self._cluster[0] + down, column * self._cluster[1] + across
-        real = (row < self.rows) & (column < self.columns)
-        items = self._tiles.locate(grid * self.rows * self.columns + (row * self.columns + column) * real)
-        return items._replace(m=items.m * real)
+        items = self._tiles.at(grid, row + down, column + across).changed(first=1 * (positions < self.blocks))
+        return items.only((row < self.rows) & (column < self.columns))
 
     def census(self) -> Counter[Shape]:
-        return self._tiles.census()
+        counts = self._tiles.census()
+        for axis, (tiles, size) in enumerate(zip((self.rows, self.columns), self._cluster, strict=True)):
+            lines = Counter[Shape]()
+            for shape, count in counts.items() if tiles % size else ():
+                lines[shape._replace(**{"mn"[axis]: 0})] += count
+            counts.update({shape: count // tiles * (-tiles % size) for shape, count in lines.items()})
+        return counts

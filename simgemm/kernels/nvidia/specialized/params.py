@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from simgemm.kernels.shared.choices import Stages, spelt
-from simgemm.operators.gemm import Size, Values
+from simgemm.operators.values import Size, Values
 
 NAME = "warp-specialized"
 MAX_CONSUMERS = 16
@@ -43,6 +43,10 @@ class SpecializedParams(Values):
     cluster_m: Size = Field(1, le=16, description="Blocks of a cluster along m. They share each load of B.")
     cluster_n: Size = Field(1, le=16, description="Blocks of a cluster along n. They share each load of A.")
     persistent: bool = Field(True, description="Whether a block goes on to further tiles.")
+    stream_k: bool = Field(
+        False,
+        description="Whether blocks share out the first waves' K tiles, as CUTLASS's stream-K does.",
+    )
     tile_order: Annotated[Literal["mutlass", "cutlass", "bands"], spelt()] = Field(
         description="`mutlass` snakes through bands. `cutlass` pads the grid to whole bands. `bands` is "
         "`cutlass` without the padding, for any `swizzle`."

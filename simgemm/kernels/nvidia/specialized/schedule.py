@@ -7,17 +7,17 @@ from math import prod
 from simgemm.kernels.nvidia.specialized.chip import Chip, Share
 from simgemm.kernels.nvidia.specialized.orders import ClusterGrid
 from simgemm.kernels.nvidia.specialized.params import SpecializedParams
+from simgemm.kernels.nvidia.specialized.stream_k import LAST, WHOLE, FixUp, StreamGrid, partition
 from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes
 from simgemm.kernels.shared.alignment import access_bytes
-from simgemm.kernels.shared.loops import walk
+from simgemm.kernels.shared.loops import first_rest_last
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
 from simgemm.kernels.shared.split_k import k_parts
-from simgemm.program import Agent, Program, Ring, Semaphore, Slot, Tile
+from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Slot, Tile
 from simgemm.program.index import Position
 from simgemm.support.integers import ceil_div
 
 _WARP_THREADS = 32
-_SCALING_PASSES = {"separate": 3, "fused": 2, "product": 1}
 
 
 @dataclass
@@ -32,6 +32,7 @@ class _Consumer:
     turn: Semaphore
     next_turn: Semaphore
     epilogue: RegisterEpilogue
+    fix_up: FixUp | None
 
 
 class Schedule:
@@ -52,15 +53,8 @@ class Schedule:
             + chip.count("other_register_bytes")
         ) * params.consumers
 
-        work = ClusterGrid(problem, params, k_parts(program, self.group_k or params.tile_k))
-        self.sharing_a, self.sharing_b = min(params.cluster_n, work.columns), min(params.cluster_m, work.rows)
-        cores = chip.usable_cores(params.cluster_m * params.cluster_n)
-        if params.persistent:
-            self.phase = program.phase("gemm", work, cores=cores, looks_ahead=work.count > cores)
-        else:
-            self.phase = program.phase(
-                "gemm", work, cores=cores, blocks=work.count, resident=self._resident_blocks(), dynamic=True
-            )
+        self.phase = self._add_phase(program)
+        self.streams = isinstance(self.phase.work, StreamGrid)
         self.a = self.phase.ring("A", "a", "smem", (params.tile_m, params.tile_k), stages)
         self.b = self.phase.ring("B", "b", "smem", (params.tile_k, params.tile_n), stages)
         # One slot more than the stages: a group's scales are still read after its last stage is released.
@@ -72,6 +66,25 @@ class Schedule:
         ]
         self.consumers = self._make_consumers()
         self.phase.each_tile(self.issue)
+
+    def _add_phase(self, program: Program) -> Phase:
+        params = self.params
+        grid = ClusterGrid(self.problem, params, k_parts(program, self.group_k or params.tile_k))
+        size = grid.cluster_size
+        cores = self.chip.usable_cores(size)
+        grid.blocks = cores if params.persistent else grid.count
+        if not params.persistent:
+            resident = self._resident_blocks()
+            return program.phase(
+                "gemm", grid, cores=cores, blocks=grid.count, resident=resident, dynamic=True, cluster=size
+            )
+        steps = ceil_div(self.problem.k, params.tile_k)
+        if params.stream_k and (
+            runs := partition(grid.count // size, steps, cores // size, grid.clusters_along_raster)
+        ):
+            work = StreamGrid(grid, runs, cores, params.tile_k)
+            return program.phase("gemm", work, cores=work.blocks, cluster=size)
+        return program.phase("gemm", grid, cores=cores, cluster=size)
 
     def _resident_blocks(self) -> int:
         chip, params = self.chip, self.params
@@ -101,24 +114,28 @@ class Schedule:
             partial = None
             if accumulator_copies(self.problem, params.scaling_order) > 1:
                 partial = phase.ring(f"{name}'s partial sum", "d", "registers", shape, slots, dtype=dtype)
+            fix_up = FixUp(phase, acc, corner) if self.streams else None
             epilogue = RegisterEpilogue(
                 phase,
                 acc,
                 corner,
                 passes=chip.cost("convert_passes"),
-                spare_register_bytes=spare_bytes // len(corners),
+                spare_register_bytes=spare_bytes // len(corners) - (fix_up.register_bytes if fix_up else 0),
                 staging_bytes=self._staging_bytes // len(corners),
             )
-            full = Semaphore(f"stage full for {name}", 0, "data")
-            free = Semaphore(f"stage released by {name}", self.stages, "slot")
+            # A stage is written by every block of the cluster, so all must have filled it, and freed it.
+            full = Semaphore(f"stage full for {name}", 0, "data", scope="cluster", barrier=True)
+            free = Semaphore(f"stage released by {name}", self.stages, "slot", scope="cluster", barrier=True)
             m, n = (corner[0], share.m), (corner[1], share.n)
             next_turn = turns[(at + 1) % len(turns)]
-            consumers.append(_Consumer(name, m, n, acc, partial, full, free, turns[at], next_turn, epilogue))
+            consumers.append(
+                _Consumer(name, m, n, acc, partial, full, free, turns[at], next_turn, epilogue, fix_up)
+            )
         return consumers
 
     def issue(self, tile: Tile) -> None:
         params, cost = self.params, self.chip.cost
-        if tile.first:
+        with tile.loop(tile.column("first")):
             setup = cost("block_start_cycles") + self.stages * cost("stage_setup_cycles")
             if params.cluster_m * params.cluster_n > 1:
                 setup += cost("cluster_sync_cycles")
@@ -130,12 +147,16 @@ class Schedule:
         if self.group_k:
             self._sum_in_groups(tile, self.group_k)
         else:
-            self._multiply(tile, 0, ceil_div(tile.k, params.tile_k), True, None)
+            steps = tile.column("steps") if self.streams else ceil_div(tile.k, params.tile_k)
+            self._multiply(tile, 0, steps, True, None)
         for consumer in self.consumers:
             agent = tile.agent("consumer in epilogue" if params.schedule == "ping-pong" else consumer.name)
             agent.wait(consumer.acc.full)
-            agent.spend(cost("epilogue_cycles"))
-            consumer.epilogue.issue(agent)
+            if consumer.fix_up:
+                consumer.fix_up.issue(tile, agent)
+            if tile.variant in (WHOLE, LAST):
+                agent.spend(cost("epilogue_cycles"))
+                consumer.epilogue.issue(agent)
             agent.signal(consumer.acc.free)
 
     def _sum_in_groups(self, tile: Tile, group_k: int) -> None:
@@ -151,8 +172,7 @@ class Schedule:
                 agent.drain(self.matrix)
                 if consumer.partial and self.scales:
                     order = self.params.scaling_order
-                    passes = _SCALING_PASSES[order]
-                    self._on_vector(agent, consumer, f"add scaled, {order}", [number], passes)
+                    self._on_vector(agent, consumer, f"add scaled, {order}", [number])
                 elif consumer.partial:
                     self._on_vector(agent, consumer, "add", [])
 
@@ -163,7 +183,7 @@ class Schedule:
         peeled = int(rescales and last > 0)
         if peeled:
             group(0, steps, True)
-        with tile.loop(last - peeled, ceil_div(self.stages, steps)) as before:
+        with tile.loop(last - peeled) as before:
             group(before + peeled, steps, False)
         group(last, ceil_div(tile.k - last * group_k, self.params.tile_k), not last)
         for consumer in self.consumers:
@@ -171,9 +191,7 @@ class Schedule:
                 self._on_vector(tile.agent(consumer.name), consumer, "scale", [last])
             tile.agent(consumer.name).signal(consumer.acc.full)
 
-    def _on_vector(
-        self, agent: Agent, consumer: _Consumer, function: str, groups: list[Position], passes: int = 1
-    ) -> None:
+    def _on_vector(self, agent: Agent, consumer: _Consumer, function: str, groups: list[Position]) -> None:
         """Update the accumulator from its partial sum, if it has one, and the scales of these K groups."""
         group_m, group_n = self.problem.scale_group_m or 1, self.problem.scale_group_n or 1
         for m, n in product(_cut_at_group(consumer.m, group_m), _cut_at_group(consumer.n, group_n)):
@@ -184,14 +202,14 @@ class Schedule:
                     self.scales[0][group].at(m[0] // group_m, 0),
                     self.scales[1][group].at(0, n[0] // group_n),
                 ]
-            agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1), passes=passes)
+            agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1))
         agent.drain(self.vector)
 
     def _multiply(
-        self, tile: Tile, first: Position, steps: int, from_zero: bool, group: Position | None
+        self, tile: Tile, first: Position, steps: Position, from_zero: bool, group: Position | None
     ) -> None:
         """A run of K tiles that the matrix unit sums without a break."""
-        for at, _, is_first, is_last in walk(tile, steps, 1, self.stages, first_apart=True, last_apart=True):
+        for at, _, is_first, is_last in first_rest_last(tile, steps):
             index = first + at
             self._produce(tile.agent("producer"), index, group if is_first else None)
             for consumer in self.consumers:
@@ -215,10 +233,10 @@ class Schedule:
         for ring in self.scales if group is not None else ():
             assert group is not None
             producer.load(self.load, ring[group], m=m, n=n, k=k)
-        producer.load(self.load, self.a[index], m=m, k=k, multicast=self.sharing_a)
+        producer.load(self.load, self.a[index], m=m, k=k, multicast=params.cluster_n)
         # A pipe's ops end in order, so the last one's signal stands for the whole stage.
         full = [consumer.full for consumer in self.consumers]
-        producer.load(self.load, self.b[index], n=n, k=k, multicast=self.sharing_b, signal=full)
+        producer.load(self.load, self.b[index], n=n, k=k, multicast=params.cluster_m, signal=full)
 
     def _consume(
         self,

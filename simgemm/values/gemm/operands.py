@@ -11,7 +11,6 @@ from simgemm.numerics.formats import FORMATS, Array, Format, format_named, forma
 from simgemm.numerics.mx import quantize_mx
 from simgemm.operators.gemm import Problem
 from simgemm.program import Tensor
-from simgemm.program.program import OPERAND_NAMES
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 from simgemm.support.spelling import squeeze
@@ -97,7 +96,7 @@ def read_inputs(
         # As in BLAS, an explicit beta of 0 means that C is not read.
         fitted(arrays["c"], "c", FORMATS[problem.c_dtype], (problem.batch, problem.m, problem.n))
     inputs = {}
-    for name in OPERAND_NAMES:
+    for name in problem.INPUTS:
         if tensor := tensors.get(name):
             if name not in arrays:
                 reason = _NEEDED_BY.get(name, f"this {problem.dtype} case has scales")
@@ -118,9 +117,10 @@ def fitted(array: Array, name: str, target: Format, shape: tuple[int, int, int])
     return np.broadcast_to(read_as(matrix, target, name), shape)
 
 
-def is_batched(problem: Problem, arrays: Mapping[str, Array]) -> bool:
-    """Whether the output keeps its batch axis."""
-    return problem.batch > 1 or any(arrays[name].ndim == 3 for name in ("a", "b") if name in arrays)
+def shaped_output(problem: Problem, arrays: Mapping[str, Array], output: Array) -> Array:
+    """It keeps its batch axis only if the case or an input has one."""
+    is_batched = problem.batch > 1 or any(arrays[name].ndim == 3 for name in ("a", "b") if name in arrays)
+    return output if is_batched else output[0]
 
 
 def _sizes(arrays: Mapping[str, Array]) -> dict[str, int]:

@@ -1,0 +1,74 @@
+"""What every operator provides. The engine and the value executor know no more of it than this."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from simgemm.numerics.formats import FORMATS
+from simgemm.operators.values import Values
+
+AXES = "mnkv"
+"""A GEMM has m, n and k. Attention has queries along m, keys along n, and its head sizes along k and v."""
+
+
+class Operand(NamedTuple):
+    """One of an operator's tensors. The fields mean what a `Tensor`'s do."""
+
+    name: str
+    axes: str
+    dtype: str
+    layout: str = "row"
+    groups: tuple[int, int] = (1, 1)
+    matrices: int | None = None
+    """By default, the operator's."""
+    chosen_by: str = "batch"
+
+
+class Operator(Values):
+    INPUTS: ClassVar[tuple[str, ...]]
+    """The names of all the arrays that it may take."""
+    OUTPUT: ClassVar[str]
+    FEATURES: ClassVar[tuple[str, ...]] = ()
+    """Values that only some kernels implement. The others refuse all but the default."""
+
+    # Each operator declares these itself, in its own order and words.
+    if TYPE_CHECKING:
+        op: str
+        batch: int
+        dtype: str
+        acc_dtype: str
+        l2: str
+
+    @property
+    @abstractmethod
+    def extents(self) -> tuple[int, int, int, int]:
+        """Its size along each of the axes."""
+
+    @property
+    @abstractmethod
+    def matrices(self) -> int:
+        """How many matrices its output has."""
+
+    @abstractmethod
+    def operands(self) -> Iterator[Operand]:
+        """Its inputs and its output."""
+
+    @property
+    @abstractmethod
+    def flops(self) -> int:
+        """The useful ones: neither padding nor what a mask hides."""
+
+    @property
+    @abstractmethod
+    def least_bytes(self) -> float:
+        """Each input read once and the output written once."""
+
+    @property
+    @abstractmethod
+    def size_text(self) -> str:
+        """Its sizes in a few words."""
+
+    @property
+    def element_bytes(self) -> float:
+        """The size of one element of the type that it multiplies."""
+        return FORMATS[self.dtype].bytes

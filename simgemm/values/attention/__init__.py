@@ -1,0 +1,1 @@
+"""Attention's arrays and its float64 reference."""

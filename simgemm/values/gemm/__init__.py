@@ -1,0 +1,1 @@
+"""A GEMM's arrays and its float64 reference."""
