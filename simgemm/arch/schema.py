@@ -10,6 +10,9 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -55,13 +58,27 @@ class Accuracy(Record):
     note: str = Field("", description="What else a reader must know to judge the figure.")
 
 
-class Buffer(Record):
+class Part(Record):
+    """A pipe or a buffer, of which a core may have several alike."""
+
+    same_as: str | None = Field(
+        None, description="Another of its kind, whose numbers it takes. It then states none of its own."
+    )
+
+    @model_serializer(mode="wrap")
+    def _each_number_once(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        if self.same_as:
+            return {"same_as": self.same_as}
+        return {key: value for key, value in dump(self).items() if key != "same_as"}
+
+
+class Buffer(Part):
     """Storage inside one core."""
 
     capacity_bytes: int = Field(gt=0, description="Its size.")
 
 
-class Pipe(Record):
+class Pipe(Part):
     """A unit that starts the ops given to it in order."""
 
     role: Role = Field(
@@ -116,6 +133,9 @@ class Pipe(Record):
         "fma-chain", description="The name of the rule by which it adds products or takes powers."
     )
     elements_per_cycle: PositiveFloat | None = Field(None, description="Rate of element-wise work.")
+    elements_per_cycle_of: dict[str, PositiveFloat] = Field(
+        {}, description="Rates of given instructions, such as `exp`, where they differ."
+    )
 
 
 class Level(Record):
@@ -207,6 +227,9 @@ class Arch(Record):
     )
     launch_us: NonNegativeFloat = Field(0, description="A launch's time outside the cores.")
     start_cycles: NonNegativeFloat = Field(0, description="A core's time before its first op.")
+    cross_core_flag_cycles: NonNegativeFloat = Field(
+        0, description="From a flag's setting by a cube or vector core until another core sees it."
+    )
     default_kernel: str = Field("simple", description="The kernel of a case that names none.")
     buffers: dict[str, Buffer] = Field(min_length=1, description="Each core's buffers, by name.")
     pipes: dict[str, Pipe] = Field(min_length=1, description="Each core's pipes, by name.")
@@ -218,6 +241,23 @@ class Arch(Record):
     sources: dict[str, str] = Field({}, description="Long forms of the short names used in `source`.")
     provenance: dict[str, Provenance] = Field({}, exclude=True)
     changes: dict[str, Any] = Field({}, exclude=True)
+
+    @field_validator("buffers", "pipes", mode="before")
+    @classmethod
+    def _fill_copies(cls, parts: Any) -> Any:
+        if not isinstance(parts, dict):
+            return parts
+        filled = dict(parts)
+        for name, part in parts.items():
+            if not (isinstance(part, dict) and (other := part.get("same_as"))):
+                continue
+            original = parts.get(other) if isinstance(other, str) else None
+            if not isinstance(original, dict) or original.get("same_as"):
+                raise ValueError(f"{name} is the same as {other!r}, which must be an entry with numbers")
+            if own := part.keys() - {"same_as"}:
+                raise ValueError(f"{name} is the same as {other}, so give {min(own)} for {other}")
+            filled[name] = original | part
+        return filled
 
     @model_validator(mode="after")
     def _can_multiply(self) -> Self:

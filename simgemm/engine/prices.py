@@ -204,7 +204,10 @@ def _spacing_bytes(op: Op, tensor: Tensor) -> int:
 
 
 def _copy_rate(op: Op, pipe: Pipe, arch: Arch) -> float:
-    rate = pipe.bytes_per_cycle_to.get(op.writes.ring.buffer if op.writes else "", pipe.bytes_per_cycle)
+    name = op.writes.ring.buffer if op.writes else ""
+    if name in arch.buffers and name not in pipe.bytes_per_cycle_to:
+        name = arch.buffers[name].same_as or name
+    rate = pipe.bytes_per_cycle_to.get(name, pipe.bytes_per_cycle)
     if rate is None:
         raise _unable(op, arch, "bytes_per_cycle")
     return rate

@@ -58,10 +58,18 @@ def sections(result: Outcome) -> Iterator[Section]:
         ],
         note=f"In order: {periods}.",
     )
-    pipes = result.resolved.arch.pipes
+    pipes, buffers = result.resolved.arch.pipes, result.resolved.arch.buffers
+    # Cores beside the main one come in pairs, and most kernels leave them idle.
+    paired = {
+        each for name, part in (pipes | buffers).items() if part.same_as for each in (name, part.same_as)
+    }
     yield Section(
         "Pipes busy (mean of the cores used, without the launch)",
-        [(name, pipes[name].role, Share(use.busy)) for name, use in result.pipes.items()],
+        [
+            (name, pipes[name].role, Share(use.busy))
+            for name, use in result.pipes.items()
+            if use.busy or name not in paired
+        ],
     )
     yield Section(
         "Buffers (each core)",
@@ -73,6 +81,7 @@ def sections(result: Outcome) -> Iterator[Section]:
                 Share(use.used_bytes / use.capacity_bytes),
             )
             for name, use in result.buffers.items()
+            if use.used_bytes or name not in paired
         ],
     )
     levels = result.resolved.arch.memory

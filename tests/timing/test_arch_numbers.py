@@ -93,6 +93,7 @@ PROBES = {
     "Level.drift_bytes": ("l2.drift_bytes", 1, FASTER, ASCEND | {"m": 128 * 24}),
 }
 TESTED_BELOW = {"Pipe.counts_latency", "Pipe.latency_cycles_of"}
+TESTED_WITH_VECTOR_CORES = {"Arch.cross_core_flag_cycles", "Pipe.elements_per_cycle_of"}
 
 
 def holds_numbers(annotation):
@@ -106,7 +107,7 @@ def test_every_field_has_a_probe():
         for name, field in record.model_fields.items()
         if holds_numbers(field.annotation)
     }
-    assert fields ^ {*PROBES, *TESTED_BELOW} == set()
+    assert fields ^ {*PROBES, *TESTED_BELOW, *TESTED_WITH_VECTOR_CORES} == set()
 
 
 @pytest.mark.parametrize("field", PROBES)
