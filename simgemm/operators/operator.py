@@ -69,6 +69,11 @@ class Operator(Values):
         """Its sizes in a few words."""
 
     @property
+    def padding_elements(self) -> int:
+        """Those of its output that no kernel needs to write."""
+        return 0
+
+    @property
     def element_bytes(self) -> float:
         """The size of one element of the type that it multiplies."""
         return FORMATS[self.dtype].bytes

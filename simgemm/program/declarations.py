@@ -55,6 +55,23 @@ class Declarations(Generic[OperatorT]):
         )
         return self.tensors[name]
 
+    def interleave(self, name: str, count: int) -> Tensor:
+        """Work on each `count` of a tensor's matrices as one, whose row r is row r // count of theirs."""
+        known = self.tensors[name]
+        if known.matrices % count:
+            raise SimgemmError(
+                f"The {known.matrices} matrices of {name!r} cannot be taken {count} at a time."
+            )
+        shape = (known.shape[0] * count, known.shape[1])
+        self.tensors[name] = replace(
+            known,
+            shape=shape,
+            layout=matrix_layout("row", *shape, known.format.bits),
+            matrices=known.matrices // count,
+            interleaved=count,
+        )
+        return self.tensors[name]
+
     def describe(
         self,
         name: str,

@@ -41,6 +41,13 @@ class Tensor:
     """The column of the work table that says which matrix a tile uses."""
     per_block: bool = False
     """Whether each block has a matrix of its own, in which positions count from its corner."""
+    interleaved: int = 1
+    """How many of the operator's matrices each of its own holds, with their rows in turn."""
+
+    @property
+    def logical_shape(self) -> tuple[int, int, int]:
+        """The operator's view of it: matrices x rows x columns."""
+        return self.matrices * self.interleaved, self.shape[0] // self.interleaved, self.shape[1]
 
     def extent(self, size: Box) -> tuple[int, int]:
         return extent_of(self.axes, self.groups, size)

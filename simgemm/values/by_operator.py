@@ -51,4 +51,4 @@ def operands_for(arrays: Mapping[str, Any], op: str | None) -> Operands:
 
 def verify_output(program: AnyProgram, inputs: Arrays, output: Array) -> Verification:
     parts = HANDLING[program.problem.op].check_output(program, inputs, output)
-    return summed_up(parts, output.size, program.output.format)
+    return summed_up(parts, output.size - program.problem.padding_elements, program.output.format)

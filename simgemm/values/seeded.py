@@ -18,7 +18,7 @@ def seeded_inputs(program: AnyProgram, seed: int) -> dict[str, Array]:
     for number, name in enumerate(program.problem.INPUTS):
         if tensor := program.tensors.get(name):
             random = np.random.default_rng([seed, number])
-            inputs[name] = np.empty((tensor.matrices, *tensor.shape), tensor.format.carrier)
+            inputs[name] = np.empty(tensor.logical_shape, tensor.format.carrier)
             flat = inputs[name].reshape(-1)
             for first in range(0, flat.size, _ELEMENTS_AT_ONCE):
                 part = flat[first : first + _ELEMENTS_AT_ONCE]

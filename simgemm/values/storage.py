@@ -76,6 +76,9 @@ class GlobalMemory:
 
     def fill(self, tensor: Tensor, matrices: Array) -> None:
         """From logical matrices: matrices x rows x columns."""
+        if tensor.interleaved > 1:
+            apart = matrices.reshape(tensor.matrices, tensor.interleaved, -1, tensor.shape[1])
+            matrices = apart.swapaxes(1, 2).reshape(-1, *tensor.shape)
         for batch, matrix in enumerate(matrices):
             for rows, columns in _strips(tensor):
                 self.matrix(tensor, batch).write(rows, columns, matrix[rows])
@@ -85,7 +88,8 @@ class GlobalMemory:
         for batch, matrix in enumerate(logical):
             for rows, columns in _strips(tensor):
                 matrix[rows] = self.matrix(tensor, batch).read(rows, columns)
-        return logical
+        in_turn = logical.reshape(tensor.matrices, -1, tensor.interleaved, tensor.shape[1])
+        return in_turn.swapaxes(1, 2).reshape(tensor.logical_shape)
 
 
 def _strips(tensor: Tensor) -> list[tuple[slice, slice]]:

@@ -7,9 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from simgemm.arch import Arch
-from simgemm.kernels.shared.attention_work import QueryTiles
+from simgemm.kernels.shared.attention.limits import check_unsplit, check_wide_cache
+from simgemm.kernels.shared.attention.recurrence import Recurrence
+from simgemm.kernels.shared.attention.row_sums import TRITON_SUMS
+from simgemm.kernels.shared.attention.softmax import OnlineSoftmax
+from simgemm.kernels.shared.attention.work import QueryTiles
 from simgemm.kernels.shared.kernel import Kernel
-from simgemm.kernels.shared.online_softmax import OnlineSoftmax
 from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import Array
 from simgemm.operators.attention import Attention
@@ -22,7 +25,8 @@ from simgemm.support.integers import round_up
 _WARP_THREADS = 32
 _WGMMA_M, _WGMMA_K = 64, 16
 _REGISTER_BYTES, _REGISTER_UNIT, _MAX_THREAD_REGISTERS = 4, 8, 255
-_PARTS = ("clear", "masked")
+_PARTS = ("early", "clear", "masked")
+_RECURRENCE = Recurrence(TRITON_SUMS, "scaled")
 
 
 class Params(Values):
@@ -39,6 +43,7 @@ class TritonAttention(Kernel[Params, Attention]):
     ops = ("attention",)
     Params = Params
     portable = False
+    features = frozenset({"window", "q_lens", "kv_lens"})
     aliases = {"num_warps": "warps"}
 
     @classmethod
@@ -69,11 +74,8 @@ class TritonAttention(Kernel[Params, Attention]):
             )
         if params.warps not in (4, 8, 16):
             raise SimgemmError(f"warps = {params.warps} must be 4, 8 or 16: wgmma is issued by 4 warps.")
-        if problem.causal and problem.q_len > problem.kv_len:
-            raise SimgemmError(
-                f"With q_len = {problem.q_len} above kv_len = {problem.kv_len}, some queries see no key, and "
-                f"{self.name} would give NaN for them. Drop those queries, or the mask."
-            )
+        check_unsplit(self.name, problem)
+        check_wide_cache(self.name, problem)
 
     @property
     def blocks_per_core(self) -> int:
@@ -111,7 +113,7 @@ class _Schedule:
         self.params, self.cost, self.ahead = params, kernel.cost, params.stages - 1
         self.load_pipe, self.store_pipe = arch.pipe_for("load"), arch.pipe_for("store")
         self.matrix_pipe, self.size = arch.matrix_pipe(problem.dtype), problem.head_dim
-        work = QueryTiles(problem, params.tile_m, params.tile_n, self._steps_loaded_ahead)
+        work = QueryTiles(program, params.tile_m, params.tile_n, columns=self._steps_loaded_ahead)
         phase = program.phase(
             "attention", work, blocks=work.count, resident=kernel.blocks_per_core, dynamic=True
         )
@@ -120,7 +122,7 @@ class _Schedule:
         self.key = phase.ring("K", "key", "smem", (params.tile_n, self.size), params.stages)
         self.value = phase.ring("V", "value", "smem", (params.tile_n, self.size), params.stages)
         self.staging = phase.ring("O", "output", "smem", (params.tile_m, self.size), reuses=[self.query])
-        self.softmax = OnlineSoftmax(phase, self.m, params.tile_n, "registers")
+        self.softmax = OnlineSoftmax(phase, _RECURRENCE, self.m, params.tile_n, "registers")
         phase.each_tile(self.issue)
 
     def _steps_loaded_ahead(self, items: Items) -> dict[str, Array]:
@@ -132,15 +134,19 @@ class _Schedule:
         warps.load(self.load_pipe, self.query[0], m=self.m, signal=self.query.full)
         self.softmax.begin(warps)
         warps.wait(self.query.full)
-        firsts: tuple[Position, ...] = (0, tile.column("clear_steps"))
+        firsts: tuple[Position, ...] = (
+            0,
+            early := tile.column("early_steps"),
+            early + tile.column("clear_steps"),
+        )
         for part, first in zip(_PARTS, firsts, strict=True):
             steps, ahead = tile.column(f"{part}_steps"), tile.column(f"{part}_ahead")
             with tile.loop(ahead) as counter:
                 self.load(warps, counter + first)
             with tile.loop(steps - ahead) as counter:
-                self.step(warps, counter + first, part == "masked", True)
+                self.step(warps, counter + first, part != "clear", True)
             with tile.loop(ahead) as counter:
-                self.step(warps, counter + first + steps - ahead, part == "masked", False)
+                self.step(warps, counter + first + steps - ahead, part != "clear", False)
             warps.drain(self.matrix_pipe)
         warps.spend(self.cost("epilogue_cycles"))
         self.softmax.finish(warps, self.staging[0])
@@ -159,7 +165,7 @@ class _Schedule:
         warps.mma(self.matrix_pipe, *slots, m=m, n=n, start="zero", instruction=shape, label="Q K")
         # This waits for the product with V of the step before too.
         warps.drain(self.matrix_pipe)
-        softmax.step(warps, step, masked)
+        softmax.step(warps, step * keys, masked)
         warps.wait(self.value.full)
         shape = (_WGMMA_M, self.size, _WGMMA_K)
         slots = (softmax.weights, self.value[step], softmax.acc)

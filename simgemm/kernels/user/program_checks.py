@@ -153,8 +153,9 @@ def _check_whole_product(program: AnyProgram) -> None:
     for name in program.inputs:
         if name not in loaded:
             raise SimgemmError(f"The case has the input {name}, but no op loads it.")
+    elements = output.matrices * prod(output.shape) - problem.padding_elements
     for done, needed, what in (
-        (stored, output.matrices * prod(output.shape), f"stores {{}} of the {{}} elements of {output.name}"),
+        (stored, elements, f"stores {{}} of the {{}} elements of {output.name}"),
         (products, problem.flops // 2, "issues {} of the {} multiply-adds"),
     ):
         if done < needed:

@@ -14,15 +14,14 @@ from simgemm.support.errors import SimgemmError
 def given_arrays(arrays: Mapping[str, Any]) -> dict[str, Array]:
     """The user's arrays as numpy's, if they fit each other."""
     given = {name: as_array(array, name) for name, array in arrays.items() if array is not None}
-    for name in Attention.INPUTS if given else ():
+    for name in ("query", "key") if given else ():
         if name not in given:
-            raise SimgemmError(f"{name} is missing. Give all of query, key and value, or none.")
-        if given[name].ndim != 4 or not given[name].size:
-            raise SimgemmError(
-                f"{name} has the shape {given[name].shape}. Accepted: (batch, heads, length, size)."
-            )
+            raise _missing(name)
+    for name, array in given.items():
+        if array.ndim != 4 or not array.size:
+            raise SimgemmError(f"{name} has the shape {array.shape}. Accepted: (batch, heads, length, size).")
     if given:
-        query, key, value = (given[name].shape for name in Attention.INPUTS)
+        query, key, value = (given.get(name, given["key"]).shape for name in Attention.INPUTS)
         if key[:3] != value[:3] or (query[0], query[3]) != (key[0], key[3]):
             raise SimgemmError(
                 f"query is {query}, key {key} and value {value}. All need the same batch, key and value the "
@@ -35,20 +34,32 @@ def with_implied(layers: Sequence[Layer], arrays: Mapping[str, Array]) -> list[L
     """The layers, with what the arrays settle put just before the last: over a scenario, under keywords."""
     if not arrays:
         return list(layers)
-    own = format_stored_as(arrays["query"].dtype)
+    own, cached = (format_stored_as(arrays[name].dtype) for name in ("query", "key"))
     values: dict[str, Any] = {"op": "attention", **_sizes(arrays)}
-    if own and own.bits == 16 and all(array.dtype == arrays["query"].dtype for array in arrays.values()):
+    cache_types = {arrays[name].dtype for name in arrays if name != "query"}
+    if cached and cached.bits == 8 and len(cache_types) == 1:
+        values["kv_dtype"], cache_types = cached.name, set()
+    if own and own.bits == 16 and cache_types <= {arrays["query"].dtype}:
         values["dtype"] = own.name
     elif all(layer.get("dtype") is None for layer in layers):
-        types = ", ".join(str(array.dtype) for array in arrays.values())
-        raise SimgemmError(
-            f"query, key and value are {types}. Give the dtype to convert them to: f16 or bf16."
-        )
+        types = ", ".join(f"{name} is {array.dtype}" for name, array in arrays.items())
+        raise SimgemmError(f"{types}. Give the dtype to convert them to: f16 or bf16.")
     return [*layers[:-1], Layer(values, "from the arrays"), layers[-1]]
 
 
 def check_sizes(problem: Attention, arrays: Mapping[str, Array]) -> None:
-    for name, size in _sizes(arrays).items() if arrays else ():
+    if not arrays:
+        return
+    if not problem.latent and "value" not in arrays:
+        raise _missing("value")
+    if problem.latent and "value" in arrays:
+        columns = arrays["key"][..., : problem.v_dim]
+        if columns.tobytes() != arrays["value"].tobytes():
+            raise SimgemmError(
+                f"With latent, the values are the first {problem.v_dim} columns of key, but value differs "
+                "from those. Leave value out, and give v_dim."
+            )
+    for name, size in _sizes(arrays).items():
         if getattr(problem, name) != size:
             raise SimgemmError(
                 f"{name} = {getattr(problem, name)} contradicts the arrays' {size}. Leave {name} out."
@@ -60,16 +71,27 @@ def read_inputs(
 ) -> dict[str, Array]:
     """Every input tensor as a carrier of matrices x rows x columns."""
     return {
-        name: read_as(array.reshape(-1, *tensors[name].shape), tensors[name].format, name)
+        name: read_as(array.reshape(tensors[name].logical_shape), tensors[name].format, name)
         for name, array in arrays.items()
+        if name in tensors
     }
 
 
 def shaped_output(problem: Attention, arrays: Mapping[str, Array], output: Array) -> Array:
-    return output.reshape(problem.batch, problem.heads, problem.q_len, problem.v_dim)
+    """No kernel writes the rows past a sequence's end. They are given as zeros."""
+    shaped = output.reshape(problem.batch, problem.heads, problem.q_len, problem.v_dim)
+    for sequence, length in enumerate(problem.q_lens or ()):
+        shaped[sequence, :, length:] = 0
+    return shaped
+
+
+def _missing(name: str) -> SimgemmError:
+    return SimgemmError(
+        f"{name} is missing. Give all of query, key and value, or none. Only a latent cache needs no value."
+    )
 
 
 def _sizes(arrays: Mapping[str, Array]) -> dict[str, int]:
-    query, value = arrays["query"].shape, arrays["value"].shape
-    names = ("batch", "heads", "q_len", "head_dim", "kv_heads", "kv_len", "v_dim")
-    return dict(zip(names, (*query, *value[1:]), strict=True))
+    names = ("batch", "heads", "q_len", "head_dim", "kv_heads", "kv_len")
+    sizes = dict(zip(names, (*arrays["query"].shape, *arrays["key"].shape[1:3]), strict=True))
+    return sizes | ({"v_dim": arrays["value"].shape[3]} if "value" in arrays else {})
