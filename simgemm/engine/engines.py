@@ -10,8 +10,8 @@ from simgemm.engine.traffic import Replay
 from simgemm.numerics.formats import Array
 from simgemm.support.errors import unknown
 
-_OPS_TO_LOAD_TWIN = 8_000
-"""simpy runs about so many ops in the time that importing numba and loading the twin takes."""
+# simpy runs about so many ops in the time that it takes to load the twin, and to compile it.
+_OPS_TO_LOAD, _OPS_TO_COMPILE = 8_000, 100_000
 
 _ops_so_far = 0
 
@@ -44,10 +44,19 @@ def check_engine(name: object) -> None:
         raise unknown("engine", name, ENGINES)
 
 
+@cache
+def _is_compiled() -> bool:
+    from simgemm.engine.twin.processes import run_phase
+    from simgemm.numerics.compiled.jit import is_kept
+
+    return is_kept(run_phase)
+
+
 def engine_for(ops: int, name: str | None) -> Engine:
-    """By default simpy, until this process has run enough ops for the twin to repay its loading."""
+    """By default simpy, until this process has run enough ops for the twin to repay its start."""
     global _ops_so_far
     if name is not None:
         return ENGINES[name]()
     _ops_so_far += ops
-    return _compiled() if _ops_so_far > _OPS_TO_LOAD_TWIN or _compiled.cache_info().currsize else _simpy()
+    repays = _ops_so_far > _OPS_TO_COMPILE or (_ops_so_far > _OPS_TO_LOAD and _is_compiled())
+    return _compiled() if repays or _compiled.cache_info().currsize else _simpy()

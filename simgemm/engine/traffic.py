@@ -133,11 +133,11 @@ class _Levels:
             fetched = fetched - hits
 
         # A tile that copies a region again finds it if the wave's regions fit.
-        asked = np.array([np.bincount(wave, row, len(fetched)) for row in self.requests.asked]).T + 1e-9
+        asked = np.array([np.bincount(wave, row, len(fetched)) for row in self.requests.asked]).T
         again = (asked - counts[cache.ASKED]) * (
             1 - _hit_share(counts[cache.DISTINCT].sum(axis=1) / capacity)
         )[:, None]
-        passed, missed = (fetched + again) / asked, (waiting + again) / asked
+        passed, missed = np.array([fetched + again, waiting + again]) / np.maximum(asked, 1e-9)
         if self.stored.any():
             # A store to a cached region dirties nothing new. What the cache cannot keep is written back.
             dirtied = (fetched + again)[:, self.stored].sum() * whole_over_replayed

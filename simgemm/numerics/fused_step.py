@@ -6,11 +6,10 @@ import numpy as np
 
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.rounding import exponent_of, round_to, round_to_grid
-from simgemm.numerics.rule import Factor, Loss, Rule
+from simgemm.numerics.rule import NO_EXPONENT, Factor, Loss, Rule
 from simgemm.support.integers import ceil_div
 
 NAN = np.uint32(0x7FFFFFFF).view(np.float32)
-NO_EXPONENT = -4000
 """The exponent of zero: so low that a zero term has no say in the alignment."""
 
 _TF32_MASK = np.uint32(0xFFFFE000)

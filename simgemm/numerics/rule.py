@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from simgemm.numerics.formats import Array, Format
 
+NO_EXPONENT = -4000
+"""The exponent given to a zero, which is below every other."""
+
 
 class Factor(NamedTuple):
     """A or B as a rule takes it."""

@@ -22,37 +22,31 @@ _ZERO_BY_DEFAULT = ("batch", "m0", "n0", "k0", "v0", "plane", "variant")
 
 
 class Items:
-    """Rows of the work table, as columns of whole numbers. Beside those below, a kernel may add its own."""
+    """Rows of the work table, as columns of whole numbers.
 
-    batch: Array
-    m0: Array
-    n0: Array
-    k0: Array
-    m: Array
-    n: Array
-    k: Array
-    plane: Array
-    """The plane of a workspace that it writes: its K split."""
-    variant: Array
-    """The kernel's own number, for tiles of one size that issue different ops."""
+    Every tile has a corner (`m0`, `n0`, `k0`, `v0`), a size (`m`, `n`, `k`, `v`), a `batch`, the `plane` of a
+    workspace that it writes, and a `variant`, which tells apart tiles of one size that issue different ops.
+    A kernel may add columns of its own.
+    """
 
-    def __init__(self, **columns: Array) -> None:
+    def __init__(self, /, **columns: Array) -> None:
         zeros = np.zeros_like(columns["m"])
-        self.__dict__ = dict.fromkeys(_ZERO_BY_DEFAULT, zeros) | {"v": zeros + 1} | columns
+        self.columns = dict.fromkeys(_ZERO_BY_DEFAULT, zeros) | {"v": zeros + 1} | columns
+
+    def __getattr__(self, name: str) -> Array:
+        if name == "columns" or name not in self.columns:
+            raise AttributeError(f"The work table has no column {name!r}.")
+        return self.columns[name]
 
     def __len__(self) -> int:
         return len(self.m)
-
-    @property
-    def columns(self) -> dict[str, Array]:
-        return self.__dict__
 
     @property
     def real(self) -> Array:
         """A row whose m, n and k are all 0 is a gap, which nobody runs."""
         return np.asarray((self.m | self.n | self.k) != 0)
 
-    def changed(self, **columns: Array) -> "Items":
+    def changed(self, /, **columns: Array) -> "Items":
         return Items(**self.columns | columns)
 
     def only(self, kept: Array) -> "Items":

@@ -9,8 +9,7 @@ import numpy as np
 
 from simgemm.numerics.compiled.jit import Grid, compiled, exponent_of, plain, power_of_two, round_to_grid
 from simgemm.numerics.formats import FORMATS, Array, Format
-from simgemm.numerics.fused_step import NO_EXPONENT
-from simgemm.numerics.rule import Factor
+from simgemm.numerics.rule import NO_EXPONENT, Factor
 
 # One step of B at this width stays in the first-level cache while the rows of A go by.
 _WIDTH = 128

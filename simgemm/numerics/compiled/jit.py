@@ -1,9 +1,9 @@
 """How the twins are compiled, and the few machine operations that numba does not offer."""
 
-import os
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -61,11 +61,20 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
+def is_kept(function: Any) -> bool:
+    """Whether an earlier run seems to have left its compiled code, so that it need only be loaded."""
+    if not (folder := function.stats.cache_path):
+        return False
+    source = Path(function.py_func.__code__.co_filename)
+    indices = Path(folder).glob(f"{source.stem}.{function.__name__}-*.nbi")
+    return any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)
+
+
 def call_compiled(function: Any, what: str, *arguments: Any) -> Any:
     """Call it. If it has to be compiled first, say so; other processes wait, and then load the result."""
     if not function.signatures:
         folder = function.stats.cache_path
-        lock = FileLock(os.path.join(folder, f"{function.__name__}.lock")) if folder else nullcontext()
+        lock = FileLock(Path(folder, f"{function.__name__}.lock")) if folder else nullcontext()
         with lock, event.install_listener("numba:compile", _Announcer(what)):
             function.compile(tuple(map(numba.typeof, arguments)))
     return function(*arguments)
