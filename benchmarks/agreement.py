@@ -1,6 +1,8 @@
-"""How closely `estimate` follows `simulate` on random ragged cases. Fails if a target is missed.
+"""How closely `estimate` follows `simulate` on random ragged cases.
 
-python benchmarks/agreement.py [--cases 60] [--most-ops 200000] [--seed 1] [KERNEL ...]
+python benchmarks/agreement.py [--cases 40] [--most-ops 5000000] [--seed 11] [KERNEL ...]
+
+It fails if any kernel's mean difference passes 0.5%, or any case's 3%.
 """
 
 import argparse
@@ -12,41 +14,42 @@ import numpy as np
 from random_cases import kernels_and_archs, random_cases
 
 import simgemm
+from simgemm.engine.folding import FEWEST_OPS_TO_FOLD
 
-MEAN_TARGET_PERCENT = 2
-TAIL_TARGET_PERCENT = 5
+MEAN_PERCENT, WORST_PERCENT = 0.5, 3
 
 
-def differences(case: dict[str, Any]) -> tuple[float, float, float]:
-    """In percent: the time, the pipe whose busy share differs most, and the level whose bytes do."""
+def differences(case: dict[str, Any]) -> tuple[float, float, bool]:
+    """In percent: the time, and the pipe whose busy share differs most. And whether anything was left out."""
     whole, folded = simgemm.simulate(**case), simgemm.estimate(**case)
-    busy = max(abs(folded.pipes[name].busy - use.busy) for name, use in whole.pipes.items())
-    moved = max(abs(folded.bytes_moved[name] / size - 1) for name, size in whole.bytes_moved.items() if size)
-    return 100 * abs(folded.cycles / whole.cycles - 1), 100 * busy, 100 * moved
+    busy = (
+        max(abs(folded.pipes[name].busy - use.busy) for name, use in whole.pipes.items())
+        if folded.trace.folded
+        else 0
+    )
+    return 100 * abs(folded.cycles / whole.cycles - 1), 100 * busy, folded.trace.folded
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*")
-    parser.add_argument("--cases", type=int, default=60)
-    parser.add_argument("--most-ops", type=int, default=200_000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--cases", type=int, default=40)
+    parser.add_argument("--most-ops", type=int, default=5_000_000)
+    parser.add_argument("--seed", type=int, default=11)
     options = parser.parse_args()
-    print("| Kernel | Arch | Mean | 95th percentile | Worst | Busy share, mean | Bytes, worst |")
-    print("|---" * 7 + "|")
+    print("| Kernel | Arch | Folded | Mean | Worst | Busy share, worst |")
+    print("|---" * 6 + "|")
     missed = False
     for kernel, arch in kernels_and_archs():
         if options.kernels and kernel not in options.kernels:
             continue
-        cases = islice(random_cases(kernel, arch, options.most_ops, options.seed), options.cases)
-        time, busy, moved = np.array([differences(case) for case in cases]).T
-        tail = np.percentile(time, 95)
-        print(
-            f"| `{kernel}` | `{arch}` | {time.mean():.2f}% | {tail:.1f}% | {time.max():.1f}% "
-            f"| {busy.mean():.1f} points | {moved.max():.1f}% |",
-            flush=True,
+        cases = random_cases(
+            kernel, arch, options.most_ops, options.seed, least_ops=FEWEST_OPS_TO_FOLD, default_share=0.3
         )
-        missed |= time.mean() > MEAN_TARGET_PERCENT or tail > TAIL_TARGET_PERCENT
+        time, busy, folded = np.array([differences(case) for case in islice(cases, options.cases)]).T
+        figures = f"{folded.mean():.0%} | {time.mean():.2f}% | {time.max():.1f}% | {busy.max():.1f} points"
+        print(f"| `{kernel}` | `{arch}` | {figures} |", flush=True)
+        missed |= time.mean() > MEAN_PERCENT or time.max() > WORST_PERCENT
     return int(missed)
 
 

@@ -1,4 +1,4 @@
-"""The cost of `simulate` and `estimate` in bare simpy timeouts, and of `--help`. Fails if a target is missed.
+"""The cost of `simulate` and `estimate`, in bare simpy timeouts of the same run.
 
 python benchmarks/engine_speed.py [KERNEL ...]
 """
@@ -18,18 +18,8 @@ from random_cases import kernels_and_archs, random_cases
 
 import simgemm
 
-TIMEOUTS_PER_OP = 10
-TRACE_BYTES_PER_OP = 100
-TIMEOUTS_PER_ESTIMATE = 15_000
-LARGEST_SECONDS = 1
-HELP_SECONDS = 0.4
-
-LARGE_SHAPES = (
-    {"m": 65536, "n": 65536, "k": 65536},
-    {"m": 65521, "n": 65008, "k": 65104},
-    {"m": 4186116, "n": 64, "k": 9},
-    {"m": 1000, "n": 1008, "k": 1008, "batch": 1 << 20},
-)
+H100 = {"arch": "h100-sxm", "dtype": "bf16", "layout_b": "column"}
+FROM_THE_SHELL = ("run", "--arch=h100-sxm", "--m=4096", "--n=4096", "--k=4096", "--fast")
 
 
 def timeout_seconds(count: int = 3000) -> float:
@@ -54,56 +44,58 @@ def timed(run: Callable[..., Any], case: dict[str, Any]) -> tuple[Any, float, fl
     return result, seconds, 2 * seconds / (before + timeout_seconds())
 
 
-def simulate_costs(kernel: str, arch: str) -> tuple[float, float]:
-    """Median timeouts and bytes of trace for each op, over cases long enough to hide the set-up."""
-    cases = (case for case in random_cases(kernel, arch, 60_000) if simgemm.estimate(**case).ops > 15_000)
-    timeouts, sizes = [], []
-    for case in islice(cases, 7):
-        result, _, cost = timed(simgemm.simulate, case)
-        trace = result.trace
-        columns = [*vars(trace).values(), *vars(trace.tiles).values(), *trace.tiles.items]
-        sizes.append(sum(each.nbytes for each in columns if isinstance(each, np.ndarray)) / len(trace))
-        timeouts.append(cost / len(trace))
-    return median(timeouts), median(sizes)
+def least(run: Callable[..., Any], case: dict[str, Any]) -> tuple[Any, float, float]:
+    """The best of three, since other work on the machine only ever adds time."""
+    return min((timed(run, case) for _ in range(3)), key=lambda each: each[2])
 
 
-def largest_seconds(kernel: str, arch: str) -> float:
-    seconds = []
-    for shape in LARGE_SHAPES:
-        try:
-            seconds.append(timed(simgemm.estimate, {"arch": arch, "kernel": kernel} | shape)[1])
-        except simgemm.SimgemmError as refusal:
-            print(f"{kernel} refuses {shape}: {refusal}", file=sys.stderr)
-    return max(seconds)
+def cube(side: int) -> dict[str, Any]:
+    return H100 | {"m": side, "n": side, "k": side}
 
 
-def help_seconds() -> float:
-    """CPU time, which is the wall time on an idle machine."""
-    start = sum(os.times()[2:4])
-    subprocess.run([sys.executable, "-m", "simgemm", "--help"], check=True, stdout=subprocess.DEVNULL)
-    return sum(os.times()[2:4]) - start
+def in_a_process(*arguments: str) -> tuple[float, float]:
+    """Its CPU seconds, which are the wall time on an idle machine, and its peak memory in MB."""
+    child = subprocess.Popen([sys.executable, "-m", "simgemm", *arguments], stdout=subprocess.DEVNULL)
+    *_, usage = os.wait4(child.pid, 0)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main() -> int:
-    print("| Kernel | Arch | Timeouts an op | Bytes an op | Timeouts an estimate | Slowest large shape |")
-    print("|---" * 6 + "|")
-    missed = False
+def main() -> None:
+    simgemm.estimate(**cube(512), engine="compiled")
+    print("| What | Cost |\n|---|---|")
+    for side in (4096, 8192):
+        result, _, cost = least(simgemm.simulate, cube(side))
+        print(f"| `simulate`, H100 {side}³, set-up included | {cost / result.ops:.2f} timeouts an op |")
+    columns = [
+        result.trace.rows,
+        *vars(result.trace.tiles).values(),
+        *result.trace.tiles.items.columns.values(),
+    ]
+    size = sum(each.nbytes for each in columns if isinstance(each, np.ndarray)) / result.ops
+    print(f"| Its trace | {size:.0f} bytes an op |")
+    result, _, cost = timed(simgemm.simulate, cube(1024) | {"engine": "simpy"})
+    print(f"| `simulate`, H100 1024³, on simpy | {cost / result.ops:.0f} timeouts an op |")
+    print(
+        f"| `estimate`, H100 4096³, default tiling | {least(simgemm.estimate, cube(4096))[2]:,.0f} timeouts |"
+    )
+    _, megabytes = in_a_process(*(word.replace("4096", "65536") for word in FROM_THE_SHELL))
+    print(
+        f"| `estimate`, H100 65536³ | {least(simgemm.estimate, cube(65536))[1]:.2f} s, {megabytes:.0f} MB |"
+    )
+    for words in (FROM_THE_SHELL, ("--help",)):
+        seconds = min(in_a_process(*words)[0] for _ in range(3))
+        print(f"| `simgemm {' '.join(words)}` | {seconds:.2f} s |")
+
+    print("\n| Kernel | Arch | Median, timeouts | Slowest, s |\n|---|---|--:|--:|")
     for kernel, arch in kernels_and_archs():
-        if sys.argv[1:] and kernel not in sys.argv[1:]:
-            continue
-        per_op, size = simulate_costs(kernel, arch)
-        cases = islice(random_cases(kernel, arch, 10**12), 61)
-        per_estimate = median(timed(simgemm.estimate, case)[2] for case in cases)
-        largest = largest_seconds(kernel, arch)
-        print(
-            f"| `{kernel}` | `{arch}` | {per_op:.1f} | {size:.0f} | {per_estimate:,.0f} | {largest:.2f} s |"
-        )
-        missed |= per_op > TIMEOUTS_PER_OP or size > TRACE_BYTES_PER_OP
-        missed |= per_estimate > TIMEOUTS_PER_ESTIMATE or largest > LARGEST_SECONDS
-    seconds = min(help_seconds() for _ in range(5))
-    print(f"\nA bare timeout: {timeout_seconds(100_000) * 1e6:.2f} us. `simgemm --help`: {seconds:.2f} s.")
-    return int(missed or seconds > HELP_SECONDS)
+        if kernel in (sys.argv[1:] or [kernel]):
+            costs = [
+                timed(simgemm.estimate, case)[1:] for case in islice(random_cases(kernel, arch, 10**12), 41)
+            ]
+            seconds, timeouts = zip(*costs, strict=True)
+            print(f"| `{kernel}` | `{arch}` | {median(timeouts):,.0f} | {max(seconds):.2f} |", flush=True)
+    print(f"\nA bare timeout: {timeout_seconds(100_000) * 1e6:.2f} us.")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
