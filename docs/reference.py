@@ -10,7 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 import simgemm
-from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
+from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Power, Provenance
 from simgemm.cases.names import ALIASES, TRIPLES, squeeze
 from simgemm.cli import make_app
 from simgemm.kernels import kernel_named, kernel_names
@@ -26,6 +26,7 @@ ARCH_TABLES = {
     "`[buffers.NAME]`": Buffer,
     "`[pipes.NAME]`": Pipe,
     "`[memory.NAME]`": Level,
+    "`[power]`": Power,
     "`[accuracy.KERNEL]`": Accuracy,
     "Beside a `value`": Provenance,
 }

@@ -8,8 +8,11 @@ from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.analysis.occupancy import PipeUse, pipe_uses
 from simgemm.analysis.trust import Trust, trust_in
 from simgemm.cases.case import Case
+from simgemm.engine.energy import energy_parts_uj
+from simgemm.engine.governor import sustained
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
+from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
     from simgemm.values.races import Race
@@ -52,6 +55,34 @@ class Outcome:
     @property
     def peak_share(self) -> float:
         return self.tflops / self.resolved.arch.peak_tflops(self.resolved.problem.dtype)
+
+    @property
+    def clock_mhz(self) -> float:
+        return self.trace.clock_mhz
+
+    @cached_property
+    def energy_parts_uj(self) -> dict[str, float] | None:
+        return energy_parts_uj(self.trace)
+
+    @property
+    def energy_uj(self) -> float | None:
+        return None if self.energy_parts_uj is None else sum(self.energy_parts_uj.values())
+
+    @property
+    def power_w(self) -> float | None:
+        return None if self.energy_uj is None else self.energy_uj / self.time_us
+
+    @cached_property
+    def sustained_us(self) -> float | None:
+        """An estimate of the time back to back. None without energy figures, or if the cap is too low."""
+        if self.energy_uj is None:
+            return None
+        if self.resolved.problem.duty == "sustained":
+            return self.time_us
+        try:
+            return sustained(self.trace, folds=True).time_us
+        except SimgemmError:
+            return None
 
     @property
     def ops(self) -> int:
@@ -113,7 +144,9 @@ class Outcome:
     def to_dict(self) -> dict[str, Any]:
         """What `run --json` prints."""
         plain = ("case", "time_us", "cycles", "tflops", "peak_share", "ops", "folded", "bound", "verified")
-        return {name: getattr(self, name) for name in plain} | {
+        of_energy = ("energy_uj", "power_w", "clock_mhz", "energy_parts_uj", "sustained_us")
+        names = plain if self.energy_uj is None else plain + of_energy
+        return {name: getattr(self, name) for name in names} | {
             "causes_us": self.causes_us,
             "periods_us": self.periods_us,
             "trust": asdict(self.trust),

@@ -20,7 +20,7 @@ class Trust:
 
 
 def trust_in(case: Case) -> Trust:
-    return Trust("; ".join([_of_time(case), *case.kernel.caveats()]), _of_bits(case))
+    return Trust("; ".join([_of_time(case), *case.kernel.caveats(), *_of_duty(case)]), _of_bits(case))
 
 
 def _of_time(case: Case) -> str:
@@ -36,6 +36,15 @@ def _of_time(case: Case) -> str:
     time = f"mean error {accuracy.mean_error_percent:.1f}% on {accuracy.rows} measured rows {seen}"
     time += f"; {accuracy.note}" if accuracy.note else ""
     return time + ("; that is for the unchanged chip" if arch.changes else "")
+
+
+def _of_duty(case: Case) -> list[str]:
+    power, problem = case.arch.power, case.problem
+    if problem.duty == "burst":
+        return []
+    if power is None or problem.dtype not in power.pj_per_mac:
+        return [f"timed as a burst, since {case.arch.name} has no energy figures for {problem.dtype}"]
+    return ["the clock under the cap is for random inputs, and zeros draw less"]
 
 
 def _kind(dtype: str) -> str:

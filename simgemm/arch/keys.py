@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Provenance
+from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Power, Provenance
 from simgemm.numerics.formats import format_named
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import respelt, slips_for
@@ -18,7 +18,7 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "accuracy": Accuracy,
 }
 _WORDS = ("role", "mark", "arithmetic")
-_BY_TYPE = ("macs_per_cycle", "latency_cycles_of")
+_BY_TYPE = ("macs_per_cycle", "latency_cycles_of", "pj_per_mac")
 
 
 def own_keys(
@@ -32,7 +32,7 @@ def own_keys(
         if fixed:
             if (key := respelt(spelt, fixed)) not in fixed:
                 raise unknown("key", spelt, fixed, place)
-        elif len(path) == 3 and path[-1] in _BY_TYPE:
+        elif len(path) > 1 and path[-1] in _BY_TYPE:
             key = format_named(spelt, place).name
         elif (key := respelt(spelt, inherited)) not in inherited and path[0] != "sources":
             _refuse_slip(key, inherited, place)
@@ -53,6 +53,8 @@ def _fixed_keys(path: tuple[str, ...], table: Mapping[str, Any]) -> list[str]:
         return ["extends", *(name for name, field in Arch.model_fields.items() if not field.exclude)]
     if any(key.lower() == "value" for key in table):
         return ["value", *Provenance.model_fields]
+    if path == ("power",):
+        return list(Power.model_fields)
     return list(_SECTIONS[path[0]].model_fields) if len(path) == 2 and path[0] in _SECTIONS else []
 
 

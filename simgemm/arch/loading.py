@@ -24,7 +24,7 @@ MAX_EXTENDS = 32
 
 _MOST = {r".*\.shared_by_cores": MAX_CORES, r"buffers\..*": MAX_BUFFER_BYTES}
 _RATE_WORDS = ("per_cycle", "gb_per_s", "clock_mhz")
-_SPEED_WORDS = (*_RATE_WORDS, "cycles", "slowdown", "clock_droop", "launch_us")
+_SPEED_WORDS = (*_RATE_WORDS, "cycles", "slowdown", "clock_droop", "launch_us", "power.")
 _OTHER_BANDWIDTH = {"gb_per_s": "bytes_per_cycle", "bytes_per_cycle": "gb_per_s"}
 
 
@@ -204,6 +204,9 @@ def _validate(table: dict[str, Any], where: str) -> Arch:
             raise unknown("matrix unit", pipe.arithmetic, UNITS, f"pipes.{name}.arithmetic, {where}")
         for buffer in pipe.bytes_per_cycle_to.keys() - arch.buffers.keys():
             raise unknown("buffer", buffer, arch.buffers, f"pipes.{name}.bytes_per_cycle_to, {where}")
+    parts = [*arch.memory, *arch.buffers]
+    for name in arch.power.pj_per_byte.keys() - parts if arch.power else ():
+        raise unknown("level or buffer", name, parts, f"power.pj_per_byte, {where}")
     return arch
 
 

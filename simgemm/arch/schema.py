@@ -211,6 +211,32 @@ class Level(Record):
         return (core + rounds * (rounds - 1) // 2) % copies
 
 
+class Power(Record):
+    """What the board draws on random data, and its limit. The energies add up: a byte pays at every level."""
+
+    cap_w: PositiveFloat = Field(description="The most that it may draw for long.")
+    idle_w: NonNegativeFloat = Field(description="What it draws with no kernel running.")
+    rated_clock_mhz: PositiveFloat = Field(description="The set clock at whose voltage the energies hold.")
+    set_clock_ratio: float = Field(
+        1,
+        ge=1,
+        le=2,
+        description="The clock that is set and reported below the cap, over `clock_mhz`. The cap lowers only "
+        "the voltage until the two meet.",
+    )
+    voltage_exponent: float = Field(
+        0, ge=0, le=4, description="All energies but the main memory's go with this power of the set clock."
+    )
+    pj_per_core_cycle: NonNegativeFloat = Field(0, description="Of every core during a launch, busy or not.")
+    pj_per_mac: dict[TypeKey, NonNegativeFloat] = Field(
+        description="By input type, with the reading of its operands. Another type has no energy figures."
+    )
+    pj_per_element: NonNegativeFloat = Field(0, description="For each pass of element-wise work.")
+    pj_per_byte: dict[str, NonNegativeFloat] = Field(
+        {}, description="Through each memory level and into each buffer, by name."
+    )
+
+
 class Arch(Record):
     """A chip."""
 
@@ -237,6 +263,7 @@ class Arch(Record):
     kernels: dict[str, dict[str, NonNegativeFloat]] = Field(
         {}, description="The kernels that run here, each with its instruction costs and limits."
     )
+    power: Power | None = Field(None, description="Energies and the power cap. Without it, none are shown.")
     accuracy: dict[str, Accuracy] = Field({}, description="Measured error by kernel. Never inherited.")
     sources: dict[str, str] = Field({}, description="Long forms of the short names used in `source`.")
     provenance: dict[str, Provenance] = Field({}, exclude=True)

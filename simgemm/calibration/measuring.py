@@ -32,7 +32,10 @@ _WRITTEN = (
     "run_key",
     "format_version",
 )
-_OUTDATED = frozenset(map(column_key, (*_WRITTEN, "time_kind", "predicted_us", "error_percent", "simulated")))
+_OF_POWER = ("power_w", "seen_clock_mhz", "seen_burst_us", "predicted_w", "predicted_uj")
+_OUTDATED = frozenset(
+    map(column_key, (*_WRITTEN, *_OF_POWER, "time_kind", "predicted_us", "error_percent", "simulated"))
+)
 _NOT_YET = "not measured yet"
 _RESTARTED = "restarted"
 _SAVE_EVERY_SECONDS = 5.0
@@ -209,7 +212,8 @@ class Campaign:
             found["tiling_known"] = "tile_m" in outcome.found
         found |= outcome.found
         found |= {"time_us": f"{outcome.time_us:.6g}", "spread_percent": f"{outcome.spread_percent:.3g}"}
-        found |= {"device": runner.device, "driver": runner.driver, "protocol": runner.protocol}
+        found |= {"device": runner.device, "driver": runner.driver}
+        found.setdefault("protocol", runner.protocol)
         self._cases.put(cells, found | {"run_key": key, "format_version": FORMAT_VERSION})
         self._journal.add(key, cells)
         self._done[key] = cells

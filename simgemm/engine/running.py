@@ -22,18 +22,29 @@ Folds = bool | Literal["roughly"]
 """A rough fold is kept even if it is in doubt. That serves to rank many cases before running the best."""
 
 
-def run_program(program: AnyProgram, folds: Folds = False, engine: str | None = None) -> Trace:
-    """Simulate every op, or if it `folds`, as few as give about the same times."""
+def run_program(
+    program: AnyProgram,
+    folds: Folds = False,
+    engine: str | None = None,
+    capped_share: float = 1,
+    burst_share: float = 1,
+) -> Trace:
+    """Simulate every op, or if it `folds`, as few as give about the same times.
+
+    Under a power cap, the clock is `capped_share` of a burst's, which is `burst_share` of the nominal one.
+    """
     check_engine(engine)
     arch = program.arch
     launch_cycles = arch.launch_us * arch.clock_mhz
     runs, now = [], 0.0
     for phase in program.phases:
         begin = now + launch_cycles * phase.launches
-        runs.append(_run_phase(phase, begin, arch.start_cycles * phase.launches, folds, engine))
+        runs.append(_run_phase(phase, begin, arch.start_cycles * phase.launches, folds, engine, capped_share))
         now = runs[-1].end
     trace = Trace(program, bool(folds), launch_cycles, runs)
-    if arch.clock_droop:
+    if capped_share < 1:
+        trace.slow_clock(capped_share * burst_share)
+    elif arch.clock_droop:
         # The harder the matrix units work, the lower the clock.
         problem = program.problem
         peak_cycles = problem.flops / arch.peak_tflops(problem.dtype) / 1e6 * arch.clock_mhz
@@ -48,9 +59,14 @@ def time_alone(body: AnyProgram) -> float:
 
 
 def _run_phase(
-    phase: AnyPhase, begin: float, start_cycles: float, folds: Folds, name: str | None
+    phase: AnyPhase,
+    begin: float,
+    start_cycles: float,
+    folds: Folds,
+    name: str | None,
+    capped_share: float = 1,
 ) -> PhaseRun:
-    table, waves = ScriptTable(phase), replayed_waves(phase)
+    table, waves = ScriptTable(phase, capped_share), replayed_waves(phase)
     replayed = Survey(phase, table, phase.schedule(np.arange(waves)))
     traffic = find_traffic(replayed, engine_for(len(replayed), name).replay)
 

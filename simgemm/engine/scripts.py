@@ -65,7 +65,7 @@ class Flat(NamedTuple):
 class ScriptTable:
     """Grows as it is shown more scripts. Agents, semaphores, streams and columns are numbered as met."""
 
-    def __init__(self, phase: AnyPhase) -> None:
+    def __init__(self, phase: AnyPhase, capped_share: float = 1) -> None:
         self.arch = arch = phase.program.arch
         self.entries: list[dict[int, int]] = []
         self.stretches: list[Stretch] = []
@@ -76,7 +76,8 @@ class ScriptTable:
         """What the engine reads from a tile's row: a loop's count, or an index of the numbered semaphore."""
         self.loop_depth = 0
         self.level_rates = [
-            level.rate_bytes_per_cycle(arch.clock_mhz) * level.evenness(phase.cores, arch.cores)
+            level.rate_bytes_per_cycle(arch.clock_mhz * capped_share)
+            * level.evenness(phase.cores, arch.cores)
             for level in arch.memory.values()
         ]
         self._pipes = {name: number for number, name in enumerate(arch.pipes)}

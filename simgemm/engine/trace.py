@@ -83,6 +83,8 @@ class Trace:
         """Whether any core or wave was left out."""
         self.clock_share = 1.0
         """The clock during the run, over the nominal one in whose cycles the times are given."""
+        self.capped_clock_mhz: float | None = None
+        """What the governor set, if the power cap made it lower that."""
         self.cycles = runs[-1].end
         """The end of the last op simulated."""
         self.repeats = [run.repeat for run in runs if run.repeat]
@@ -111,7 +113,7 @@ class Trace:
         """Stretch all time after the launch."""
 
         factor, offset = 1 / share, self.launch_cycles * (1 - 1 / share)
-        self.clock_share, self.cycles = share, self.cycles * factor + offset
+        self.clock_share, self.cycles = self.clock_share * share, self.cycles * factor + offset
         self.repeats = [
             Repeat(begin * factor + offset, end * factor + offset, extra * factor)
             for begin, end, extra in self.repeats
@@ -125,6 +127,14 @@ class Trace:
     def total_cycles(self) -> float:
         """With the waves that a fold left out."""
         return self.cycles + sum(repeat.extra_cycles for repeat in self.repeats)
+
+    @property
+    def time_us(self) -> float:
+        return self.total_cycles / self.program.arch.clock_mhz
+
+    @property
+    def clock_mhz(self) -> float:
+        return self.program.arch.clock_mhz * self.clock_share
 
     @cached_property
     def weighted(self) -> "Trace":

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter, Validat
 
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.operators.operator import Operand, Operator
-from simgemm.operators.values import MAX_BATCH, MAX_DIMENSION, Size, TypeName, Warmth
+from simgemm.operators.values import MAX_BATCH, MAX_DIMENSION, Duty, Size, TypeName, Warmth
 from simgemm.support.errors import SimgemmError
 
 MAX_SPLITS = 256
@@ -65,6 +65,7 @@ class Attention(Operator):
     )
     acc_dtype: Literal["f32"] = Field("f32", description="The type of scores and sums.")
     l2: Warmth = Field("cold", description="Whether the inputs are cached at launch.")
+    duty: Duty = "burst"
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from simgemm.numerics.formats import FORMATS, format_named
 from simgemm.operators.operator import Operand, Operator
-from simgemm.operators.values import MAX_BATCH, LayoutName, Size, TypeName, Warmth
+from simgemm.operators.values import MAX_BATCH, Duty, LayoutName, Size, TypeName, Warmth
 from simgemm.support.errors import SimgemmError
 
 MAX_SPLITS = 1024
@@ -53,6 +53,7 @@ class Problem(Operator):
         None, description="Steps of k after which the partial sum moves to a full-precision accumulator."
     )
     l2: Warmth = Field("cold", description="Whether the inputs are cached at launch.")
+    duty: Duty = "burst"
 
     @model_validator(mode="before")
     @classmethod

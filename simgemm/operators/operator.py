@@ -38,6 +38,7 @@ class Operator(Values):
         dtype: str
         acc_dtype: str
         l2: str
+        duty: str
 
     @property
     @abstractmethod

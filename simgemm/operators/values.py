@@ -37,6 +37,11 @@ Size = Annotated[int, BeforeValidator(_not_a_truth_value), Field(gt=0, le=MAX_DI
 TypeName = Annotated[str, BeforeValidator(_type_name)]
 LayoutName = Annotated[str, BeforeValidator(_layout_name)]
 Warmth = Annotated[Literal["cold", "warm"], BeforeValidator(lower_case)]
+Duty = Annotated[
+    Literal["burst", "sustained"],
+    BeforeValidator(lower_case),
+    Field(description="One launch on a rested chip, or back to back at the clock that the power cap allows."),
+]
 
 
 class Values(BaseModel):

@@ -6,6 +6,7 @@ from typing import Any
 
 from simgemm.cases.case import Case, Layer, named_operator, read_request, scenario_layer
 from simgemm.engine import run_program
+from simgemm.engine.governor import sustained
 from simgemm.engine.limits import limit_passed
 from simgemm.engine.running import Folds
 from simgemm.operators import INPUT_NAMES
@@ -52,7 +53,9 @@ def python_layers(scenario: str | Path | None, values: Mapping[str, Any]) -> lis
 
 def time_case(case: Case, fast: Folds = True, engine: str | None = None) -> Result:
     """The timing alone."""
-    return Result(case, run_program(case.program, fast or bool(limit_passed(case.program)), engine))
+    folds = fast or bool(limit_passed(case.program))
+    trace = run_program(case.program, folds, engine)
+    return Result(case, sustained(trace, folds, engine) if case.problem.duty == "sustained" else trace)
 
 
 def refuse_races(case: Case) -> None:

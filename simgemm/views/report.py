@@ -34,6 +34,8 @@ def facts(result: Outcome) -> Iterator[tuple[str, str]]:
     yield "Time", f"{number_text(result.time_us)} us ({cycles})"
     peak = number_text(arch.peak_tflops(problem.dtype))
     yield "Speed", f"{number_text(result.tflops)} TFLOP/s, {result.peak_share:.1%} of the peak of {peak}"
+    if result.energy_uj is not None:
+        yield "Energy", _energy(result, result.energy_uj)
     yield "Why", result.bound
     yield "Data", _data(problem)
     if tiling := _tiling(result):
@@ -99,6 +101,12 @@ def sections(result: Outcome) -> Iterator[Section]:
         ],
         note=f"Each input and the output, moved once, take {bytes_text(problem.least_bytes)}{cached}.",
     )
+    if parts := result.energy_parts_uj:
+        total_uj = sum(parts.values())
+        yield Section(
+            "Where the energy goes (whole board, on random data)",
+            [(name, f"{number_text(uj, 3)} uJ", Share(uj / total_uj)) for name, uj in parts.items() if uj],
+        )
     for title, content in result.details.items():
         if title == RATIO_COLUMNS:
             content = {column: Share(share) for column, share in content.items()}
@@ -120,6 +128,19 @@ def verdicts(result: Outcome) -> Iterator[tuple[str, str]]:
         yield "Verify", f"FAILED because of the races, although the values {result.verification}"
     else:
         yield "Verify", str(result.verification)
+
+
+def _energy(result: Outcome, energy_uj: float) -> str:
+    power, watts = result.resolved.arch.power, energy_uj / result.time_us
+    assert power is not None
+    text, cap = f"{number_text(energy_uj)} uJ at {watts:,.0f} W", f"the cap of {power.cap_w:,g} W"
+    if set_mhz := result.trace.capped_clock_mhz:
+        return f"{text}; {cap} sets the clock to {set_mhz:,.0f} MHz"
+    if watts <= power.cap_w:
+        return f"{text}, within {cap}"
+    if (time_us := result.sustained_us) is None:
+        return f"{text}, over {cap}, which is too low to sustain it at any clock"
+    return f"{text}, over {cap}: with duty=sustained it takes {number_text(time_us)} us"
 
 
 def _decimals(time_us: float) -> int:

@@ -83,7 +83,7 @@ class TorchRunner(Runner):
             known = tiling is not None and len(repeats.kernel_names) == 1 and "splitK" not in name
             found = {"cublas_kernel": name, "tiling_known": known}
             found |= {"kernel": "warp-specialized", **tiling} if tiling and known else {}
-        return Timing(repeats.median_us, repeats.spread_percent, found)
+        return repeats.timing(found)
 
 
 def _why_not(problem: Problem) -> str | None:

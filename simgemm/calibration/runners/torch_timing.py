@@ -5,10 +5,12 @@ import statistics
 import subprocess
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from simgemm.calibration.runners import sustained_timing
+from simgemm.calibration.runners.runner import Timing
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError
@@ -29,6 +31,11 @@ class Launch(NamedTuple):
 class Repeats(NamedTuple):
     times_us: list[float]
     kernel_names: list[str]
+    columns: Mapping[str, Any] = {}
+    """What else the timer measured."""
+
+    def timing(self, found: Mapping[str, Any]) -> Timing:
+        return Timing(self.median_us, self.spread_percent, {**found, **self.columns})
 
     @property
     def median_us(self) -> float:
@@ -89,6 +96,24 @@ class CudaTimer:
         self._torch.cuda._sleep(int(idle_ms * _SLEEP_CYCLES_PER_MS))
 
     def time(self, launches: Sequence[Launch]) -> list[Repeats]:
+        return [
+            self._sustained(launch, burst) if launch.problem.duty == "sustained" else burst
+            for launch, burst in zip(launches, self._bursts(launches), strict=True)
+        ]
+
+    def _sustained(self, launch: Launch, burst: Repeats) -> Repeats:
+        times_us, watts, clock_mhz = sustained_timing.run_sustained(self._torch, launch.run, burst.median_us)
+        columns = {
+            # Each launch finds what the one before left in the cache.
+            "l2": "warm",
+            "power_w": round(watts, 1),
+            "seen_clock_mhz": round(clock_mhz),
+            "seen_burst_us": burst.median_us,
+            "protocol": sustained_timing.PROTOCOL,
+        }
+        return Repeats(times_us, burst.kernel_names, columns)
+
+    def _bursts(self, launches: Sequence[Launch]) -> list[Repeats]:
         torch = self._torch
         # That warning is about profiles of several cycles, and this has one.
         warnings.filterwarnings("ignore", ".*Profiler clears events at the end of each cycle", UserWarning)
@@ -134,6 +159,8 @@ class HostTimer:
         return [Repeats([self._once(launch) for _ in range(self._repeats)], []) for launch in launches]
 
     def _once(self, launch: Launch) -> float:
+        if launch.problem.duty == "sustained":
+            raise RuntimeError("duty = sustained is measured only on a CUDA card")
         if launch.problem.l2 == "cold":
             self._flush.sum()
         self._synchronize()

@@ -116,7 +116,7 @@ class TritonRunner(Runner):
                 right.append((index, built))
         launches = [Launch(partial(launch, cases[index].values, a, b, d), problem) for index, _ in right]
         for (index, built), repeats in zip(right, self._timer.time(launches), strict=True):
-            yield index, Timing(repeats.median_us, repeats.spread_percent, built)
+            yield index, repeats.timing(built)
 
 
 def _why_not(case: Case) -> str | None:
