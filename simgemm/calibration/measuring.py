@@ -32,7 +32,7 @@ _WRITTEN = (
     "run_key",
     "format_version",
 )
-_OF_POWER = ("power_w", "seen_clock_mhz", "seen_burst_us", "predicted_w", "predicted_uj")
+_OF_POWER = ("power_w", "seen_clock_mhz", "predicted_w", "predicted_uj")
 _OUTDATED = frozenset(
     map(column_key, (*_WRITTEN, *_OF_POWER, "time_kind", "predicted_us", "error_percent", "simulated"))
 )

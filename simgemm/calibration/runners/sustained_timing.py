@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from simgemm.support.errors import SimgemmError
 
-# The governor takes most of a second to find its clock.
-SETTLE_SECONDS, MEASURE_SECONDS = 1.0, 0.6
+# The governor takes most of a second to find its clock, and then swings round it by 5% or so.
+SETTLE_SECONDS, MEASURE_SECONDS = 1.0, 2.0
 PROTOCOL = (
     f"back to back in a CUDA graph; median time and mean board power over {MEASURE_SECONDS:g} s, "
     f"after {SETTLE_SECONDS:g} s"

@@ -108,7 +108,6 @@ class CudaTimer:
             "l2": "warm",
             "power_w": round(watts, 1),
             "seen_clock_mhz": round(clock_mhz),
-            "seen_burst_us": burst.median_us,
             "protocol": sustained_timing.PROTOCOL,
         }
         return Repeats(times_us, burst.kernel_names, columns)
