@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from simgemm.arch import load_arch
@@ -48,7 +49,15 @@ def _attention(rng: random.Random, arch: str) -> dict[str, Any]:
     }
 
 
-_PROBLEMS = {"gemm": _gemm, "attention": _attention}
+def _grouped(rng: random.Random, arch: str) -> dict[str, Any]:
+    values = {name: value for name, value in _gemm(rng, arch).items() if name not in ("batch", "split_k")}
+    axis, name = rng.choice((("m", "group_rows"),) * 3 + (("k", "group_depths"),))
+    total = values.pop(axis)
+    cuts = sorted(rng.randrange(0, total, 1 if axis == "m" else 16) for _ in range(rng.randint(1, 15)))
+    return values | {name: tuple(stop - start for start, stop in pairwise((0, *cuts, total)))}
+
+
+_PROBLEMS = {"gemm": _gemm, "grouped": _grouped, "attention": _attention}
 
 
 def random_cases(

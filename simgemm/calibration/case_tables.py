@@ -9,7 +9,7 @@ from typing import Any
 from simgemm.arch.schema import Arch, Level, Pipe
 from simgemm.calibration.lookalikes import stands_for
 from simgemm.cases.case import Layer, read_request
-from simgemm.cases.names import TRIPLES, all_spellings, expand, set_key, spellings
+from simgemm.cases.names import TRIPLES, all_spellings, expand, list_names, set_key, spellings
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.operators.gemm import Problem
@@ -89,7 +89,7 @@ class CaseTable:
         values = {
             name if set_key(name) else column.lstrip("# "): value
             for column, name in self.own_names.items()
-            if (value := row.value(column, whole=_is_whole(name)))
+            if (value := _cell_value(row, column, name))
         }
         return Layer(values, row.where, folder=self.table.path.parent)
 
@@ -99,7 +99,7 @@ class CaseTable:
         for column in cells:
             name = self.own_names.get(column)
             has_decimal_commas = self.table.delimiter != "," and "," in cells[column]
-            if name or has_decimal_commas or column_key(column) in numeric:
+            if name not in list_names() and (name or has_decimal_commas or column_key(column) in numeric):
                 whole = name is not None and _is_whole(name)
                 try:
                     plain = row.value(column, whole)
@@ -220,6 +220,11 @@ def _check_flags(values: Mapping[str, Any], flags: Layer) -> None:
         or (name in Problem.model_fields and ("dtype" in values or "dtype" not in name))
     }
     read_request(sizes, Layer({**checked, "kernel": "simple"}, flags.where))
+
+
+def _cell_value(row: Row, column: str, name: str) -> str:
+    """In a list, `1 128` is two numbers, and not one with its thousands set apart."""
+    return row.text(column) if name in list_names() and not row.fault else row.value(column, _is_whole(name))
 
 
 def _is_whole(name: str) -> bool:

@@ -104,15 +104,9 @@ class Request:
         self.arch.matrix_pipe(self.problem.dtype)
 
     def check_features(self) -> None:
-        family, problem = self.family, self.problem
-        for name in problem.FEATURES:
-            if (
-                name not in family.features
-                and getattr(problem, name) != type(problem).model_fields[name].default
-            ):
-                raise SimgemmError(
-                    f"{name} = {getattr(problem, name)}: the kernel {family.name} has no {name}."
-                )
+        for feature, refusal in self.problem.needs():
+            if feature not in self.family.features:
+                raise SimgemmError(refusal.format(self.family.name))
 
     def complete(self) -> "Case":
         """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
@@ -153,7 +147,7 @@ class Case:
         family = self.request.family
         values = {"arch": self.request.arch_name, "kernel": _kernel_value(family)}
         changes = {"set": dict(self.arch.changes)} if self.arch.changes else {}
-        return values | dict(self.problem.model_dump()) | dict(self.kernel.params.model_dump()) | changes
+        return values | dict(self.problem) | dict(self.kernel.params.model_dump()) | changes
 
 
 class _ClassName(str):

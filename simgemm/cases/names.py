@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 from simgemm.arch.schema import flatten
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.kernels.shared.kernel import AnyKernel
 from simgemm.operators import OPERATORS
 from simgemm.operators.operator import Operator
-from simgemm.operators.values import Values
+from simgemm.operators.values import Values, read_lengths
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze as squeeze
 
@@ -73,6 +73,18 @@ def expand(name: str, value: Any, origin: str) -> Iterator[tuple[str, Any]]:
         yield from zip(TRIPLES[name], sizes, strict=True)
     else:
         yield name, value
+
+
+@cache
+def list_names() -> frozenset[str]:
+    """The values that are always lists."""
+    return frozenset(
+        name
+        for operator in OPERATORS.values()
+        for name, field in operator.model_fields.items()
+        for part in (field.rebuild_annotation(), *get_args(field.annotation))
+        if any(getattr(each, "func", None) is read_lengths for each in get_args(part))
+    )
 
 
 @cache

@@ -1,5 +1,6 @@
 """Case values as flags. They differ from kernel to kernel, so they are read here and not by typer."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from typer.core import TyperCommand
@@ -97,6 +98,11 @@ def _value_after(name: str, waiting: list[str]) -> tuple[str, str]:
     has_next = bool(waiting) and not waiting[0].startswith("--")
     if _is_switch(name) and not (has_next and waiting[0].lower().split(",")[0] in _TRUTH_WORDS):
         return name, "true"
+    if has_next and _is_list(name):
+        words = [waiting.pop(0)]
+        while waiting and re.fullmatch(r"-?[0-9][0-9,]*", waiting[0]):
+            words.append(waiting.pop(0))
+        return name, " ".join(words)
     return name, waiting.pop(0) if has_next else "true" if _is_foreign(name) else ""
 
 
@@ -104,6 +110,12 @@ def _is_switch(flag: str) -> bool:
     from simgemm.cases.names import all_spellings, switches
 
     return all_spellings().get(squeeze(flag)) in switches()
+
+
+def _is_list(flag: str) -> bool:
+    from simgemm.cases.names import all_spellings, list_names
+
+    return all_spellings().get(squeeze(flag)) in list_names()
 
 
 def _is_foreign(flag: str) -> bool:

@@ -6,8 +6,11 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from simgemm.cases.names import TRIPLES
-from simgemm.support.errors import SimgemmError
+import numpy as np
+
+from simgemm.cases.names import TRIPLES, list_names
+from simgemm.operators.values import read_lengths
+from simgemm.support.errors import SimgemmError, shown
 
 MAX_POINTS = 1_000_000
 
@@ -22,6 +25,8 @@ class TooManyValuesError(SimgemmError):
 
 def values_of(name: str, value: Any, most: int = MAX_POINTS) -> list[Any]:
     """The distinct values that `1,2,8:32:8`, a list, a range or a single value stands for."""
+    if name in list_names():
+        return _lists_in(name, value, most)
     if isinstance(value, str):
         parts: Any = value.split(",")
     elif getattr(value, "ndim", 0) == 1:
@@ -49,6 +54,22 @@ def values_of(name: str, value: Any, most: int = MAX_POINTS) -> list[Any]:
     if not values:
         raise SimgemmError(f"{name} = {value!r} has no value.")
     return values if len(parts) == 1 else list({repr(each): each for each in values}.values())
+
+
+def _lists_in(name: str, value: Any, most: int) -> list[Any]:
+    """Of a value that is itself a list: only `3 0 61,8 8 8` or a list of lists stands for several."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    parts = value.split(",") if isinstance(value, str) else value if isinstance(value, Sequence) else []
+    if not any(len(part.split()) > 1 if isinstance(part, str) else np.ndim(part) for part in parts):
+        parts = [value]
+    _check_count(name, len(parts), most)
+    lists = []
+    for part in parts:
+        try:
+            lists.append(read_lengths(part))
+        except ValueError as error:
+            raise SimgemmError(f"{name} = {shown(part)}: {error}.") from None
+    return list(dict.fromkeys(lists))
 
 
 def from_text(text: str) -> Any:

@@ -23,6 +23,7 @@ from simgemm.explore.report import flat_case
 from simgemm.kernels import kernel_from_file
 from simgemm.kernels.shared.kernel import AnyKernel, Kernel
 from simgemm.operators.gemm import Problem
+from simgemm.operators.values import LengthList
 from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze
@@ -219,6 +220,6 @@ def _own_name(key: str) -> str:
 
 def _shown(value: Any) -> Any:
     """A value as its cell has it."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not isinstance(value, LengthList):
         return "x".join(map(str, value))
     return getattr(value, "name", value) if isinstance(value, Arch | type) else value

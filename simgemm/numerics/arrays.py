@@ -45,6 +45,8 @@ def read_as(array: Array, target: Format, name: str) -> Array:
     """
     if is_raw(array) and (array.dtype.kind == "V" or not target.is_integer):
         array = _from_bits(array, target, name)
+    if array.dtype == target.storage and target.is_fixed_point:
+        return np.asarray(np.ldexp(array.astype(target.carrier), -target.fraction_bits))
     if array.dtype == target.storage:
         with np.errstate(invalid="ignore"):
             return array.astype(target.carrier, copy=False)
@@ -61,7 +63,7 @@ def _converted(part: Array, target: Format, name: str) -> Array:
         wide = part.astype(np.float64)
     rounded = round_to(wide, target)
     may_round = part.dtype.kind == "i" or part.dtype in (np.float32, np.float64)
-    lacks_nan = target.is_integer or target.bits == 4
+    lacks_nan = target.is_integer or target.is_fixed_point or target.bits < 8
     if may_round and not target.is_integer and target.name != "e8m0":
         wrong = np.isnan(wide) & lacks_nan
     else:
@@ -82,6 +84,8 @@ def _from_bits(array: Array, target: Format, name: str) -> Array:
             f"{name} holds raw {array.itemsize * 8}-bit patterns ({array.dtype}), but {target.name} needs "
             f"uint{target.storage.itemsize * 8}. If they are numbers, convert them to floats."
         )
+    if target.bits == 6 and (array.view(np.uint8) > 0x3F).any():
+        raise SimgemmError(f"{name} holds bytes above 63, so not one fp6 code each.")
     if target.bits == 4 and (array.view(np.uint8) > 0xF).any():
         raise SimgemmError(f"{name} holds bytes above 15, so not one fp4 code each. Use unpack_fp4 first.")
     return array.view(target.storage)

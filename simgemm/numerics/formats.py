@@ -29,7 +29,12 @@ class Format:
 
     @property
     def is_integer(self) -> bool:
-        return self.storage_name.startswith("int")
+        return self.storage_name.startswith("int") and not self.block
+
+    @property
+    def is_fixed_point(self) -> bool:
+        """MXINT8's elements are stored as integers, and count in steps of 1/64."""
+        return self.storage_name.startswith("int") and bool(self.block)
 
     @cached_property
     def storage(self) -> np.dtype[Any]:
@@ -39,9 +44,11 @@ class Format:
 
     @cached_property
     def largest(self) -> float:
-        """The largest finite value of a float format."""
+        """The largest finite value."""
         import ml_dtypes
 
+        if self.storage_name.startswith("int"):
+            return (2.0 ** (self.bits - 1) - 1) / 2.0**self.fraction_bits
         return float(ml_dtypes.finfo(self.storage).max)
 
     @cached_property
@@ -62,9 +69,13 @@ FORMATS = {
         Format("e4m3", 8, "float8_e4m3fn", 3, -6),
         Format("e5m2", 8, "float8_e5m2", 2, -14),
         Format("int8", 8, "int8", 0, 0),
+        Format("int4", 4, "int4", 0, 0),
         Format("int32", 32, "int32", 0, 0),
         Format("mxfp8", 8, "float8_e4m3fn", 3, -6, block=32),
         Format("mxfp8_e5m2", 8, "float8_e5m2", 2, -14, block=32),
+        Format("mxfp6", 6, "float6_e2m3fn", 3, 0, block=32),
+        Format("mxfp6_e3m2", 6, "float6_e3m2fn", 2, -2, block=32),
+        Format("mxint8", 8, "int8", 6, 0, block=32),
         Format("mxfp4", 4, "float4_e2m1fn", 1, 0, block=32),
         Format("e8m0", 8, "float8_e8m0fnu", 0, -127),
     )
@@ -79,6 +90,9 @@ _SPELLINGS = {
     "e4m3": ("fp8", "fp8_e4m3", "fe4m3", "e4m3fn", "float8_e4m3fn"),
     "e5m2": ("fp8_e5m2", "fe5m2", "float8_e5m2"),
     "int8": ("s8", "i8"),
+    "int4": ("s4", "i4"),
+    "mxfp6": ("mxfp6_e2m3", "fp6", "e2m3", "float6_e2m3fn"),
+    "mxfp6_e3m2": ("e3m2", "float6_e3m2fn"),
     "int32": ("s32", "i32"),
     "mxfp8": ("mxfp8_e4m3",),
     "mxfp4": ("mxfp4_e2m1", "fp4", "e2m1", "float4_e2m1fn"),

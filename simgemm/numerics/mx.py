@@ -52,6 +52,8 @@ def dequantize_mx(elements: Any, scales: Any, axis: int = -1) -> Array:
             f"scales has the shape {factors.shape}, but elements of shape {array.shape} in blocks of {BLOCK} "
             f"along axis {axis} need {tuple(expected)}."
         )
+    if array.dtype == np.int8:
+        array = read_as(array, FORMATS["mxint8"], "elements")
     with np.errstate(all="ignore"):
         return np.asarray(array.astype(np.float32) * per_element(factors, BLOCK, array.shape[axis], axis))
 

@@ -27,11 +27,13 @@ def round_to(values: Array, target: Format) -> Array:
     """
     with np.errstate(all="ignore"):
         if target.is_integer:
-            limits = np.iinfo(target.storage)
             if values.dtype.kind != "i":
                 values = np.rint(np.nan_to_num(values.astype(np.float64)))
             if values.dtype != target.storage:
-                values = np.clip(values, np.int64(limits.min), np.int64(limits.max))
+                values = np.clip(values, np.int64(-target.largest - 1), np.int64(target.largest))
+        elif target.is_fixed_point:
+            within = values.astype(np.float64).clip(-target.largest, target.largest)
+            values = round_to_grid(within, target.fraction_bits, target.min_exponent)
         elif target.bits < 32:
             if not np.can_cast(values.dtype, np.float32):
                 # Some versions of ml_dtypes would round twice, by way of float32.
@@ -45,6 +47,8 @@ def round_to(values: Array, target: Format) -> Array:
 def to_storage(values: Array, target: Format) -> Array:
     """Carrier values that the format holds exactly, as its own type."""
     with np.errstate(invalid="ignore"):
+        if target.is_fixed_point:
+            return np.ldexp(values, target.fraction_bits).astype(target.storage)
         if not target.is_integer:
             # The sign of a fresh NaN differs between processors.
             values = np.where(np.isnan(values), np.abs(values), values)

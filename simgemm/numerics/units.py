@@ -78,7 +78,7 @@ def _spread(factor: Factor, places: Array, step: int, axis: int) -> Factor:
 
 
 _FP8 = "e4m3 e5m2"
-_MX = "mxfp8 mxfp8_e5m2 mxfp4"
+_MX = "mxfp8 mxfp8_e5m2 mxfp6 mxfp6_e3m2 mxfp4"
 
 _MEASURED = "matches silicon: every bit of results measured on an H100"
 _PUBLISHED = "matches silicon: every bit of the published single-instruction results"
@@ -101,17 +101,19 @@ def _declared(why: str, hf32: Narrowing) -> Entries:
     """A chain of fused multiply-adds for every type: the model where a unit's own rule is not known."""
     trust = f"declared model: one fused multiply-add for each k, in rising order{why}"
     return (
-        _entries(f"f32 f16 bf16 {_FP8} {_MX}", "f32", FmaChain("f32"), trust)
+        _entries(f"f32 f16 bf16 {_FP8} {_MX} mxint8", "f32", FmaChain("f32"), trust)
         | _entries(f"f16 {_FP8}", "f16", FmaChain("f16"), trust)
         | _entries("tf32", "f32", FmaChain("f32", Narrowing(10)), trust)
         | _entries("hf32", "f32", FmaChain("f32", hf32), trust)
         | _entries("f64", "f64", FmaChain("f64"), trust)
-        | _entries("int8", "int32", FmaChain("int32"), "declared model: integer sums are exact, and wrap")
+        | _entries(
+            "int8 int4", "int32", FmaChain("int32"), "declared model: integer sums are exact, and wrap"
+        )
     )
 
 
 _UNPUBLISHED = "; the unit's inner rounding is unpublished"
-_INT8 = _entries("int8", "int32", FmaChain("int32"), _EXACT)
+_INT8 = _entries("int8 int4", "int32", FmaChain("int32"), _EXACT)
 _F64 = _entries("f64", "f64", FmaChain("f64"), _UNCHECKED)
 _AMPERE = (
     _fused("f16 bf16", 8, 24, -132, _PUBLISHED)

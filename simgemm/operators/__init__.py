@@ -4,9 +4,10 @@ from typing_extensions import TypeVar
 
 from simgemm.operators.attention import Attention
 from simgemm.operators.gemm import Problem
+from simgemm.operators.grouped import Grouped
 from simgemm.operators.operator import Operator
 
-OPERATORS: dict[str, type[Operator]] = {"gemm": Problem, "attention": Attention}
+OPERATORS: dict[str, type[Operator]] = {"gemm": Problem, "grouped": Grouped, "attention": Attention}
 INPUT_NAMES = tuple(dict.fromkeys(name for operator in OPERATORS.values() for name in operator.INPUTS))
 
 OperatorT = TypeVar("OperatorT", bound=Operator, default=Problem)

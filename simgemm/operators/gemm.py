@@ -1,16 +1,29 @@
-"""The GEMM itself, D = alpha A B + beta C + bias, apart from any chip or schedule."""
+"""The GEMM itself, D = activation(alpha A B + beta C + bias), apart from any chip or schedule."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from simgemm.numerics.formats import FORMATS, format_named
+from simgemm.numerics.activations import ACTIVATIONS
+from simgemm.numerics.formats import FORMATS, Format, format_named
 from simgemm.operators.operator import Operand, Operator
 from simgemm.operators.values import MAX_BATCH, Duty, LayoutName, Size, TypeName, Warmth
-from simgemm.support.errors import SimgemmError
+from simgemm.support.errors import SimgemmError, unknown
 
 MAX_SPLITS = 1024
+_MXFP8 = {"mxfp8", "mxfp8_e5m2"}
+SCALE_GROUPS = tuple(f"scale_group_{axis}" for axis in "mnk")
+
+
+def _activation_name(value: Any, info: ValidationInfo) -> str:
+    if (name := str(value).strip().lower()) not in ACTIVATIONS:
+        refusal = unknown("activation", value, ACTIVATIONS, (info.context or {}).get("activation", ""))
+        raise SimgemmError(f"{refusal} If that is a column of your own, rename it.")
+    return name
+
+
+ActivationName = Annotated[str, BeforeValidator(_activation_name)]
 
 
 class Problem(Operator):
@@ -22,7 +35,8 @@ class Problem(Operator):
         "has_bias",
         "split_k",
         "promote_k",
-        *(f"scale_group_{axis}" for axis in "mnk"),
+        "activation",
+        *SCALE_GROUPS,
     )
 
     op: Literal["gemm"] = Field("gemm", description="The operator.")
@@ -31,10 +45,12 @@ class Problem(Operator):
     k: Size = Field(description="Columns of A and rows of B.")
     batch: Size = Field(1, le=MAX_BATCH, description="How many such GEMMs one launch computes.")
     dtype: TypeName = Field("f16", description="The type of A.")
-    dtype_b: TypeName = Field(description="The type of B. A's by default.")
+    dtype_b: TypeName = Field(
+        description="The type of B. A's by default. It may be narrower, as weights are."
+    )
     acc_dtype: TypeName = Field(description="The accumulator's type. f32 by default; f64 or int32 for those.")
     out_dtype: TypeName = Field(
-        description="The type of D. A's by default; bf16 for 8- and 4-bit floats, int32 for int8."
+        description="The type of D. A's by default; bf16 for 8- and 4-bit floats, int32 for unscaled int8."
     )
     c_dtype: TypeName = Field(description="The type of C. D's by default.")
     layout_a: LayoutName = Field("row", description="How the m x k matrix A lies in memory.")
@@ -43,12 +59,18 @@ class Problem(Operator):
     alpha: float = Field(1.0, description="The factor of A B.")
     beta: float = Field(0.0, description="The factor of C. At 0, C is not read.")
     has_bias: bool = Field(False, description="Whether a vector of n values is added to each row.")
+    activation: ActivationName = Field(
+        "none",
+        description="`relu`, `gelu` (its tanh form) or `silu`, applied after alpha, beta and the bias.",
+    )
     split_k: Size = Field(
         1, le=MAX_SPLITS, description="How many parts of k are computed apart and then added."
     )
     scale_group_m: Size | None = Field(None, description="Rows of A that share a scale.")
     scale_group_n: Size | None = Field(None, description="Columns of B that share a scale.")
-    scale_group_k: Size | None = Field(None, description="Steps of k that share a scale.")
+    scale_group_k: Size | None = Field(
+        None, description="Steps of k that share a scale. By default, all of them."
+    )
     promote_k: Size | None = Field(
         None, description="Steps of k after which the partial sum moves to a full-precision accumulator."
     )
@@ -61,7 +83,8 @@ class Problem(Operator):
         origin = (info.context or {}).get("dtype") or "dtype"
         source = format_named(values.get("dtype", "f16"), origin)
         if source.is_integer:
-            accumulator = output = "int32"
+            has_scales = any(values.get(name) is not None for name in SCALE_GROUPS)
+            accumulator, output = "int32", "bf16" if has_scales else "int32"
         else:
             accumulator = "f64" if source.bits == 64 else "f32"
             output = "bf16" if source.bits <= 8 else "f32" if source.bits == 32 else source.name
@@ -71,21 +94,96 @@ class Problem(Operator):
 
     @model_validator(mode="after")
     def _types_agree(self) -> "Problem":
-        a, b = FORMATS[self.dtype], FORMATS[self.dtype_b]
-        if (a != b and (a.bits, a.is_integer, a.block) != (8, b.is_integer, b.block)) or a.bits != b.bits:
-            raise SimgemmError(f"dtype {a.name} and dtype_b {b.name} cannot mix; only 8-bit floats can.")
+        a = FORMATS[self.dtype]
+        if self.dtype_b not in (partners := partners_of(a)):
+            raise SimgemmError(
+                f"dtype {a.name} and dtype_b {self.dtype_b} cannot mix. Accepted with {a.name}: "
+                f"{', '.join(partners)}."
+            )
         accumulators = ("int32",) if a.is_integer else ("f64",) if a.bits == 64 else ("f32", "f16")
         if self.acc_dtype not in accumulators:
             raise SimgemmError(
                 f"acc_dtype {self.acc_dtype} cannot hold {a.name} sums. Accepted: {', '.join(accumulators)}."
             )
-        outputs = ("int32", "int8") if a.is_integer else ("f64", "f32", "f16", "bf16", "e4m3", "e5m2")
+        outputs: tuple[str, ...] = ("f64", "f32", "f16", "bf16", "e4m3", "e5m2")
+        if a.is_integer:
+            outputs = ("f32", "f16", "bf16") if self.dequantizes else ("int32", "int8")
         for name in ("out_dtype", "c_dtype"):
             if getattr(self, name) not in outputs:
+                of = f"{a.name} with scales" if a.is_integer and self.has_scales else a.name
                 raise SimgemmError(
-                    f"{name} {getattr(self, name)} does not suit {a.name}. Accepted: {', '.join(outputs)}."
+                    f"{name} {getattr(self, name)} does not suit {of}. Accepted: {', '.join(outputs)}."
                 )
+        if self.epilogue_dtype == "int32" and self.activation not in ("none", "relu"):
+            raise SimgemmError(
+                f"activation = {self.activation} needs a float out_dtype, not {self.out_dtype}."
+            )
+        self._check_scales()
         return self
+
+    def _check_scales(self) -> None:
+        if not self.has_scales:
+            return
+        if FORMATS[self.dtype_b].block:
+            raise SimgemmError(
+                f"{self.dtype_b} has its own scale for every 32 of k. Leave scale_group_* out."
+            )
+        if self.is_weight_only and self.scale_group_m:
+            raise SimgemmError(f"A is {self.dtype} and only B has scales. Leave scale_group_m out.")
+        if self.scales_output and self.acc_dtype not in ("f32", "int32"):
+            raise SimgemmError(f"Scales need sums in f32 or int32, but acc_dtype = {self.acc_dtype}.")
+
+    @property
+    def has_scales(self) -> bool:
+        """Beside those of an MX format."""
+        return any(getattr(self, name) for name in SCALE_GROUPS)
+
+    @property
+    def widens_b(self) -> bool:
+        """Whether B must be converted to A's type before the matrix unit can take it."""
+        return FORMATS[self.dtype_b].bits < FORMATS[self.dtype].bits and not FORMATS[self.dtype].block
+
+    @property
+    def is_weight_only(self) -> bool:
+        """Then only B has scales, and each weight times its scale is rounded to A's type."""
+        return self.widens_b and FORMATS[self.dtype].bits == 16
+
+    @property
+    def scales_output(self) -> bool:
+        """Whether scales cover all of k, and so multiply the finished sums."""
+        return self.has_scales and not self.scale_group_k and not self.is_weight_only
+
+    @property
+    def scaled_k(self) -> int | None:
+        """The steps of k after which a partial sum is scaled."""
+        return None if self.is_weight_only else self.scale_group_k
+
+    @property
+    def dequantizes(self) -> bool:
+        """Whether integer sums become floats."""
+        return self.acc_dtype == "int32" and (self.has_scales or not FORMATS[self.out_dtype].is_integer)
+
+    @property
+    def epilogue_dtype(self) -> str:
+        """The type of the bias, and of the arithmetic after the sums."""
+        return "f32" if self.dequantizes else self.acc_dtype
+
+    def needs(self) -> Iterator[tuple[str, str]]:
+        types = f"dtype = {self.dtype} with dtype_b = {self.dtype_b}"
+        if self.widens_b:
+            yield "narrow_b", f"{types}: the kernel {{}} does not convert narrower weights."
+        elif (
+            FORMATS[self.dtype].block and self.dtype != self.dtype_b and {self.dtype, self.dtype_b} != _MXFP8
+        ):
+            yield "mixed_mx", f"{types}: the kernel {{}} does not mix MX formats."
+        yield from super().needs()
+        if self.scales_output:
+            yield "output_scales", "The kernel {} has no scales that cover all of k. Give scale_group_k."
+        if self.dequantizes:
+            yield (
+                "dequantize",
+                f"out_dtype = {self.out_dtype}: the kernel {{}} keeps {self.dtype} sums whole.",
+            )
 
     @property
     def extents(self) -> tuple[int, int, int, int]:
@@ -102,13 +200,17 @@ class Problem(Operator):
         if self.beta:
             yield Operand("c", "mn", self.c_dtype, self.layout_c)
         if self.has_bias:
-            yield Operand("bias", "1n", self.acc_dtype)
+            yield Operand("bias", "1n", self.epilogue_dtype)
         if block := FORMATS[self.dtype].block:
             yield Operand("scale_a", "mk", "e8m0", self.layout_a, (1, block))
+        if block := FORMATS[self.dtype_b].block:
             yield Operand("scale_b", "kn", "e8m0", self.layout_b, (block, 1))
-        elif self.scale_group_k:
-            yield Operand("scale_a", "mk", "f32", "column", (self.scale_group_m or 1, self.scale_group_k))
-            yield Operand("scale_b", "kn", "f32", "row", (self.scale_group_k, self.scale_group_n or 1))
+        elif self.has_scales:
+            k, depth = ("k", self.scale_group_k) if self.scale_group_k else ("1", 1)
+            if not self.is_weight_only:
+                yield Operand("scale_a", f"m{k}", "f32", "column", (self.scale_group_m or 1, depth))
+            held = self.dtype if self.is_weight_only else "f32"
+            yield Operand("scale_b", f"{k}n", held, "row", (depth, self.scale_group_n or 1))
 
     @property
     def size_text(self) -> str:
@@ -120,7 +222,24 @@ class Problem(Operator):
         return 2 * self.batch * self.m * self.n * self.k
 
     @property
+    def operand_bytes(self) -> tuple[float, float, float]:
+        """Of one A, one B, and one D with its C."""
+        output_bytes = FORMATS[self.out_dtype].bytes + (FORMATS[self.c_dtype].bytes if self.beta else 0)
+        a, b = self.m * self.k * self.element_bytes, self.k * self.n * FORMATS[self.dtype_b].bytes
+        return a, b, self.m * self.n * output_bytes
+
+    @property
     def least_bytes(self) -> float:
         """Each input read once and the output written once."""
-        output_bytes = FORMATS[self.out_dtype].bytes + (FORMATS[self.c_dtype].bytes if self.beta else 0)
-        return self.batch * ((self.m + self.n) * self.k * self.element_bytes + self.m * self.n * output_bytes)
+        return self.batch * sum(self.operand_bytes)
+
+
+def partners_of(a: Format) -> list[str]:
+    """The types that B may have."""
+    if a.block:
+        return [name for name, each in FORMATS.items() if each.block]
+    if a.bits == 16:
+        return [a.name, *(name for name, each in FORMATS.items() if each.bits <= 8 and name != "e8m0")]
+    return {"e4m3": ["e4m3", "e5m2"], "e5m2": ["e5m2", "e4m3"], "int8": ["int8", "int4"]}.get(
+        a.name, [a.name]
+    )

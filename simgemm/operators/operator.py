@@ -69,6 +69,12 @@ class Operator(Values):
     def size_text(self) -> str:
         """Its sizes in a few words."""
 
+    def needs(self) -> Iterator[tuple[str, str]]:
+        """The features that a kernel must have to run it, each with the refusal's words around its name."""
+        for name in self.FEATURES:
+            if (value := getattr(self, name)) != type(self).model_fields[name].default:
+                yield name, f"{name} = {value}: the kernel {{}} has no {name}."
+
     @property
     def padding_elements(self) -> int:
         """Those of its output that no kernel needs to write."""

@@ -60,8 +60,12 @@ class Items:
         return {name: int(column[row]) for name, column in self.columns.items()}
 
     def shapes(self, open_axes: str) -> tuple[list[Shape], Array]:
-        """The distinct shapes, and for each row its place among them."""
-        sizes = np.array([self.columns[name] for name in Shape._fields])
+        """The distinct shapes, and for each row its place among them.
+
+        With a column such as `script_m`, a tile runs the script of a taller one. Its copies still end at `m`.
+        """
+        columns = self.columns
+        sizes = np.array([columns.get(f"script_{name}", columns[name]) for name in Shape._fields])
         for axis in open_axes:
             sizes[Shape._fields.index(axis)] = OPEN
         first, which = distinct_rows(sizes)

@@ -61,10 +61,8 @@ def matmul(
     tensors = Program(problem, chip).tensors
     check_memory(tensors.values())
     held, shape = FORMATS[problem.acc_dtype], (problem.batch, problem.m, problem.n)
-    if problem.scale_group_k and (held.carrier != np.float32 or tensors["a"].format.block):
-        raise SimgemmError(
-            f"{problem.dtype} takes no group scales. Accepted: floats of 32 bits or fewer, but MX."
-        )
+    if problem.scaled_k and held.carrier == np.float64:
+        raise SimgemmError(f"{problem.dtype} takes no group scales. Accepted: types of 32 bits or fewer.")
     operands = Operands(problem, tensors, read_inputs(problem, tensors, arrays))
     if acc is None:
         start = np.broadcast_to(held.carrier.type(0), shape)

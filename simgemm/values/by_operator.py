@@ -10,6 +10,7 @@ from simgemm.program import AnyProgram, Tensor
 from simgemm.support.errors import SimgemmError
 from simgemm.values.attention import operands as attention_operands
 from simgemm.values.attention import reference as attention_reference
+from simgemm.values.gemm import grouped
 from simgemm.values.gemm import operands as gemm_operands
 from simgemm.values.gemm import reference as gemm_reference
 from simgemm.values.verification import Checked, Verification, summed_up
@@ -34,6 +35,7 @@ class Handling(NamedTuple):
 
 HANDLING = {
     "gemm": Handling(gemm_operands, gemm_reference.check_output),
+    "grouped": Handling(grouped, grouped.check_output),
     "attention": Handling(attention_operands, attention_reference.check_output),
 }
 

@@ -47,7 +47,7 @@ def check_computable(program: AnyProgram) -> None:
             f"The case has {program.op_count:,} ops; the limit for computing values is {MAX_VALUE_OPS:,}. "
             "Use larger tiles, or ask for its time alone."
         )
-    for name in ("alpha", "beta") if program.problem.acc_dtype == "int32" else ():
+    for name in ("alpha", "beta") if program.output.format.is_integer else ():
         if not -(2**31) <= (factor := getattr(program.problem, name)) < 2**31:
             raise SimgemmError(f"{name} = {factor:g} multiplies int32 sums, so it must itself fit int32.")
     step = matrix_rule(program).step

@@ -72,9 +72,10 @@ class RaceWatch:
                 access = _Access(stream, clock[stream], use, (rows, columns), issued)
                 rivals = _rivals(slots.setdefault((ring, slot), {}), access, clock)
                 for other in self._sharing[ring]:
-                    earlier = (
-                        each for at in range(other.slots) for each in slots.get((other, at), {}).values()
-                    )
+                    # Rings of one size lie slot upon slot.
+                    alike = (other.slots, other.slot_bytes) == (ring.slots, ring.slot_bytes)
+                    under = [slot] if alike else range(other.slots)
+                    earlier = (each for at in under for each in slots.get((other, at), {}).values())
                     rivals += [each for each in earlier if _conflict(each, access, clock)]
                 for rival in rivals:
                     raced = True

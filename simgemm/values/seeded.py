@@ -19,18 +19,26 @@ def seeded_inputs(program: AnyProgram, seed: int) -> dict[str, Array]:
         if tensor := program.tensors.get(name):
             random = np.random.default_rng([seed, number])
             inputs[name] = np.empty(tensor.logical_shape, tensor.format.carrier)
+            unit = _unit(program, tensor)
             flat = inputs[name].reshape(-1)
             for first in range(0, flat.size, _ELEMENTS_AT_ONCE):
                 part = flat[first : first + _ELEMENTS_AT_ONCE]
-                part[:] = round_to(_draw(random, tensor, part.size), tensor.format)
+                part[:] = round_to(_draw(random, tensor, part.size) * unit, tensor.format)
     return inputs
+
+
+def _unit(program: AnyProgram, tensor: Tensor) -> float:
+    """An integer's scale brings it to about 1, as a real one does, so that f16 can hold the sums."""
+    scaled = program.tensors.get(tensor.name.removeprefix("scale_"), tensor)
+    return 2.0 ** (1 - scaled.format.bits) if scaled is not tensor and scaled.format.is_integer else 1
 
 
 def _draw(random: np.random.Generator, tensor: Tensor, count: int) -> Array:
     """The MX formats follow the data of the PTO samples."""
     held = tensor.format
     if held.is_integer:
-        return random.integers(-128, 128, count)
+        limit = 1 << min(held.bits, 8) - 1
+        return random.integers(-limit, limit, count)
     if held.name == "e8m0":
         return np.ldexp(1.0, random.integers(0, 3, count))
     if tensor.name.startswith("scale"):
@@ -38,5 +46,7 @@ def _draw(random: np.random.Generator, tensor: Tensor, count: int) -> Array:
     if held.bits == 4:
         return random.integers(-1, 2, count, np.int8)
     if held.block:
-        return random.uniform(-5, 5, count)
+        return (
+            random.uniform(-1, 1, count) * held.largest if held.largest < 5 else random.uniform(-5, 5, count)
+        )
     return random.standard_normal(count, held.carrier)

@@ -38,7 +38,6 @@ def case_of(scenario=None, **values):
         ("mutlass-fp8", {"tile": "16x32x64"}, "whole number of matrix instructions"),
         ("mutlass-fp8", {"layout_a": "fractal-nz"}, "row and column"),
         ("mutlass-fp8", {"dtype": "f32"}, "dtype = tf32"),
-        ("mutlass-fp8", {"scale_group_n": 128}, "need scale_group_k"),
         ("mutlass-fp8-scaled", {"scale_group_k": 192}, "multiple of tile_k = 128"),
         ("mutlass-fp8-scaled", {"scale_group_n": 96}, "must divide tile_n = 256"),
         ("mutlass-fp8-scaled", {"dtype": "f16"}, "e4m3 or e5m2"),

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from simgemm.arch import Arch
 from simgemm.kernels.shared.choices import MAX_STAGES
+from simgemm.kernels.shared.grouped_work import GroupTiles
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.loops import walk
 from simgemm.kernels.shared.orders import bands
@@ -14,6 +15,7 @@ from simgemm.kernels.shared.space import combinations, covering
 from simgemm.kernels.shared.split_k import add_reduction, output_of_splits, split_grid
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
+from simgemm.operators.grouped import Grouped
 from simgemm.operators.values import Size, Values
 from simgemm.program import Program, Tile
 from simgemm.support.errors import SimgemmError
@@ -33,6 +35,7 @@ class Simple(Kernel[Params]):
     """Load, multiply, store. Operands use the chip's first buffer and sums its last."""
 
     name = "simple"
+    ops = ("gemm", "grouped")
     Params = Params
     features = frozenset({"split_k"})
 
@@ -63,15 +66,19 @@ class Simple(Kernel[Params]):
         load, matrix, store = arch.pipe_for("load"), arch.matrix_pipe(problem.dtype), arch.pipe_for("store")
         buffers = list(arch.buffers)
         target = output_of_splits(program)
-        work = split_grid(program, (params.tile_m, params.tile_n, params.tile_k), bands(params.group_m))
-        phase = program.phase("gemm", work)
+        sides, order = (params.tile_m, params.tile_n, params.tile_k), bands(params.group_m)
+        if isinstance(problem, Grouped):
+            phase = program.phase("gemm", GroupTiles(problem, sides[:2], order=order))
+        else:
+            phase = program.phase("gemm", split_grid(program, sides, order))
         a = phase.ring("A", "a", buffers[0], (params.tile_m, params.tile_k), params.stages)
         b = phase.ring("B", "b", buffers[0], (params.tile_k, params.tile_n), params.stages)
         acc = phase.ring("acc", "d", buffers[-1], (params.tile_m, params.tile_n), dtype=problem.acc_dtype)
 
         def issue(tile: Tile) -> None:
             agent = tile.agent()
-            steps = walk(tile, tile.k, params.tile_k, first_apart=True, last_apart=True)
+            # An empty group's one step lies outside it, and so brings zeros.
+            steps = walk(tile, max(tile.k, 1), params.tile_k, first_apart=True, last_apart=True)
             for step, depth, is_first, is_last in steps:
                 k = (step * params.tile_k, depth)
                 agent.load(load, a[step], k=k, wait=[a.free], signal=[a.full])

@@ -46,7 +46,7 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
     name = NAME
     Params = TwoStageParams
     portable = False
-    features = frozenset({"alpha", "beta", "has_bias", "split_k"})
+    features = frozenset({"alpha", "beta", "has_bias", "activation", "split_k"})
     aliases = {**ALIASES, "AlignmentA": "alignment", "AlignmentB": "alignment"}
     refusals = {
         **REFUSALS,

@@ -40,6 +40,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             "alpha",
             "beta",
             "has_bias",
+            "activation",
+            "output_scales",
+            "dequantize",
             "split_k",
             "promote_k",
             "scale_group_m",
@@ -256,8 +259,6 @@ def _check_problem(problem: Problem, arch: Arch) -> None:
             f"{NAME} runs on the matrix unit, which takes {', '.join(accepted)}, not {problem.dtype}. Tensor "
             "kernels read f32 data as dtype = tf32; the kernel mutlass-two-stage multiplies it exactly."
         )
-    if (problem.scale_group_m or problem.scale_group_n) and not problem.scale_group_k:
-        raise SimgemmError("scale_group_m and scale_group_n need scale_group_k too.")
     if problem.scale_group_k:
         if problem.dtype not in ("e4m3", "e5m2") or problem.acc_dtype != "f32":
             raise SimgemmError(

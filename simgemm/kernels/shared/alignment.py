@@ -1,6 +1,6 @@
 """Sizes that must be whole multiples: a tile's sides, and each operand's contiguous extent."""
 
-from math import gcd
+from math import ceil, gcd
 
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
@@ -18,7 +18,7 @@ def contiguous_axis(problem: Problem, operand: str) -> str:
 def access_bytes(problem: Problem, operands: str = "ab") -> int:
     """The widest access that the pitches of these operands allow. "c" stands for C and D."""
     pitches = (
-        getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand)
+        ceil(getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand))
         for operand in operands
     )
     return gcd(WIDEST_ACCESS_BYTES, *pitches)
@@ -44,7 +44,7 @@ def check_multiples(params: Values, reason: str, **steps: int) -> None:
 
 def check_alignment(problem: Problem, operands: str, needed_bytes: int, rule: str, remedy: str) -> None:
     for operand in operands:
-        axis, step = contiguous_axis(problem, operand), needed_bytes // _element_bytes(problem, operand)
+        axis, step = contiguous_axis(problem, operand), int(needed_bytes / _element_bytes(problem, operand))
         if step and getattr(problem, axis) % step:
             raise SimgemmError(
                 f"{axis} = {getattr(problem, axis)} must be a multiple of {step}: it is the contiguous "
@@ -59,5 +59,5 @@ def check_plain_layouts(problem: Problem, kernel: str) -> None:
             raise SimgemmError(f"layout_{operand} = {layout}: {kernel} accepts row and column.")
 
 
-def _element_bytes(problem: Problem, operand: str) -> int:
-    return max(1, FORMATS[problem.out_dtype if operand == "c" else problem.dtype].bits // 8)
+def _element_bytes(problem: Problem, operand: str) -> float:
+    return FORMATS[{"a": problem.dtype, "b": problem.dtype_b, "c": problem.out_dtype}[operand]].bytes

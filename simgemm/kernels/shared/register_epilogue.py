@@ -1,8 +1,10 @@
-"""The epilogue of a kernel that sums in registers: alpha, beta and the bias, then the stores."""
+"""The epilogue of a kernel that sums in registers: scales, alpha, beta, bias, activation, stores."""
 
 from typing import NamedTuple
 
+from simgemm.kernels.shared.dequantizing import Dequantizer
 from simgemm.kernels.shared.split_k import output_of_splits
+from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import FORMATS
 from simgemm.program import Agent, Phase, Ring, Semaphore, Slot
 from simgemm.support.integers import pieces
@@ -30,8 +32,9 @@ class RegisterEpilogue:
         passes: float,
         spare_register_bytes: int,
         staging_bytes: int = 0,
+        tile: tuple[int, int] | None = None,
     ) -> None:
-        """`corner` is where the accumulator lies in the tile. With `staging_bytes` of shared memory, the
+        """`corner` is where the accumulator lies in the `tile`. With `staging_bytes` of shared memory, the
         agent is free as soon as what remains of D fits there. `passes` is the cost of converting."""
         program = phase.program
         self._acc, self._corner = acc, corner
@@ -40,6 +43,12 @@ class RegisterEpilogue:
         self._target = program.tensors.get("partial") or output_of_splits(program)
         is_final = self._target.name == "d"
         self._function = "epilogue" if is_final else "copy"
+        self._floats, self._dequantizer = acc, None
+        if is_final and acc.format.is_integer and program.problem.dequantizes:
+            name = f"{acc.name} as floats"
+            self._floats = phase.ring(name, "d", acc.buffer, acc.shape, acc.slots, dtype="f32", reuses=[acc])
+        if is_final and (self._floats is not acc or program.problem.scales_output):
+            self._dequantizer = Dequantizer(phase, acc.name, acc.buffer, tile or acc.shape)
         self._by_rows = not is_final or program.problem.layout_c == "row"
         lines, length = acc.shape if self._by_rows else acc.shape[::-1]
 
@@ -60,18 +69,24 @@ class RegisterEpilogue:
                 f"staging for {acc.name}", self._target.name, "smem", self._shape(staged)
             )
         self._passes = passes + (self._c is not None) + (self._bias is not None)
+        self._passes += is_final * ACTIVATIONS[program.problem.activation].passes
         self._converting = Semaphore("converting", 0, "data", _PIECES)
         # One piece: the signal comes when the store has read its source, not when memory has the data.
         self._stored = Semaphore("accumulator stored", 0, "slot", 1)
 
     def issue(self, agent: Agent) -> None:
         """When the agent is past this, the accumulator may be used again."""
+        if self._dequantizer:
+            self._dequantizer.fetch(agent)
         if self._bias:
             whole = Strip((0, self._acc.shape[0]), (0, self._acc.shape[1]))
             self._fetch(agent, self._bias[0], whole)
         if self._c:
             for number, strip in enumerate(self._strips[:2]):
                 self._fetch(agent, self._c[number], strip)
+        if self._dequantizer:
+            m, n = self._in_tile(Strip((0, self._acc.shape[0]), (0, self._acc.shape[1])))
+            self._dequantizer.issue(agent, self._acc[0], self._floats[0], m, n)
         if self._bias:
             agent.wait(self._bias.full)
         for number in range(len(self._strips)):
@@ -82,7 +97,7 @@ class RegisterEpilogue:
     def _finish(self, agent: Agent, number: int) -> None:
         strip = self._strips[number]
         m, n = self._in_tile(strip)
-        result = self._acc[0].at(strip.m[0], strip.n[0])
+        result = self._floats[0].at(strip.m[0], strip.n[0])
         reads, stored = [result], self._stored
         if self._c:
             agent.wait(self._c.full)

@@ -1,6 +1,9 @@
 """Split-K: partial sums go to a workspace, and a second phase adds them in the order of the splits."""
 
+from simgemm.kernels.shared.dequantizing import Dequantizer, side_in_groups
+from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import FORMATS
+from simgemm.operators.gemm import Problem
 from simgemm.program import Declarations, Program, Tensor, Tile, TileGrid
 from simgemm.program.work import MoreColumns, TileOrder, split_evenly
 from simgemm.support.errors import SimgemmError
@@ -31,40 +34,60 @@ def split_grid(
     return TileGrid(size, tile[:2], batch=problem.batch, order=order, k_parts=parts, columns=columns)
 
 
+def sums_dtype(problem: Problem) -> str:
+    """Integer sums that are scaled along k are floats from then on."""
+    return problem.epilogue_dtype if problem.scaled_k else problem.acc_dtype
+
+
 def output_of_splits(program: Declarations) -> Tensor:
     """Where the main phase stores: D itself, or a workspace with one plane for each split."""
     problem = program.problem
     if problem.split_k == 1:
         return program.tensors["d"]
-    return program.tensor("partial", "mn", problem.acc_dtype, planes=problem.split_k)
+    return program.tensor("partial", "mn", sums_dtype(problem), planes=problem.split_k)
 
 
 def add_reduction(program: Program, buffer: str, *, launches: bool = False) -> None:
-    """Add the partial sums on the vector pipes, apply alpha, beta and the bias, and store D."""
+    """Add the partial sums on the vector pipes, apply the whole epilogue, and store D."""
     problem, arch = program.problem, program.arch
     if problem.split_k == 1:
         return
     load, vector, store = arch.pipe_for("load"), arch.pipe_for("vector"), arch.pipe_for("store")
     extras = [name for name in ("c", "bias") if name in program.tensors]
     room = (
-        arch.capacity_bytes(buffer) * 8 // FORMATS[problem.acc_dtype].bits // (_RING_SLOTS + 2 + len(extras))
+        arch.capacity_bytes(buffer)
+        * 8
+        // FORMATS[problem.acc_dtype].bits
+        // (_RING_SLOTS + 2 + len(extras) + 2 * problem.scales_output)
     )
     columns = min(problem.n, _MAX_ROW_ELEMENTS, room)
     rows = max(
         1, min(room // columns, problem.m * problem.batch * ceil_div(problem.n, columns) // arch.cores)
     )
-    shape = (min(rows, problem.m), columns)
+    rows = min(rows, problem.m)
+    if problem.scales_output:
+        rows = side_in_groups(rows, problem.m, problem.scale_group_m)
+        columns = side_in_groups(columns, problem.n, problem.scale_group_n)
+    shape = (rows, columns)
     work = TileGrid((problem.m, problem.n, problem.k), shape, batch=problem.batch)
     phase = program.phase("reduce", work, launches=launches)
     parts = phase.ring("partials", "partial", buffer, shape, _RING_SLOTS)
-    total = phase.ring("sum", "d", buffer, shape, 2, dtype=problem.acc_dtype)
+    total = phase.ring("sum", "d", buffer, shape, 2, dtype=sums_dtype(problem))
+    floats = total
+    if total.format.name != problem.epilogue_dtype:
+        floats = phase.ring("sum as floats", "d", buffer, shape, 2, dtype="f32", reuses=[total])
+    dequantizes = floats is not total or problem.scales_output
+    dequantizer = Dequantizer(phase, "the sum", buffer, shape) if dequantizes else None
+    activation = ACTIVATIONS[problem.activation]
     operands = [phase.ring(name, name, buffer, (1, columns) if name == "bias" else shape) for name in extras]
-    has_epilogue = bool(operands) or problem.alpha != 1
+    has_epilogue = bool(operands) or problem.alpha != 1 or dequantizes or bool(activation.passes)
 
     def issue(tile: Tile) -> None:
         agent = tile.agent("reducer")
         for ring in operands:
             agent.load(load, ring[0], wait=[ring.free], signal=[ring.full])
+        if dequantizer:
+            dequantizer.fetch(agent)
         agent.load(load, parts[0], plane=0, wait=[parts.free], signal=[parts.full])
         agent.vector(vector, "copy", [parts[0]], total[0], wait=[parts.full, total.free], signal=[parts.free])
         last = problem.split_k - 1
@@ -75,10 +98,13 @@ def add_reduction(program: Program, buffer: str, *, launches: bool = False) -> N
         agent.load(load, parts[last], plane=last, wait=[parts.free], signal=[parts.full])
         done = [parts.free] if has_epilogue else [parts.free, total.full]
         agent.vector(vector, "add", [total[0], parts[last]], total[0], wait=[parts.full], signal=done)
+        if dequantizer:
+            dequantizer.issue(agent, total[0], floats[0], (0, tile.m), (0, tile.n))
         if has_epilogue:
-            reads = [total[0], *(ring[0] for ring in operands)]
+            reads = [floats[0], *(ring[0] for ring in operands)]
             ready, done = [ring.full for ring in operands], [total.full, *(ring.free for ring in operands)]
-            agent.vector(vector, "epilogue", reads, total[0], wait=ready, signal=done, passes=len(reads))
-        agent.store(store, total[0], wait=[total.full], signal=[total.free])
+            passes = len(reads) + activation.passes
+            agent.vector(vector, "epilogue", reads, floats[0], wait=ready, signal=done, passes=passes)
+        agent.store(store, floats[0], wait=[total.full], signal=[total.free])
 
     phase.each_tile(issue)

@@ -6,6 +6,7 @@ from simgemm.numerics.special import exp2
 from simgemm.program.functions.epilogues import EPILOGUES
 from simgemm.program.functions.function import Function as Function
 from simgemm.program.functions.function import Site as Site
+from simgemm.program.functions.quantized import QUANTIZED
 from simgemm.support.errors import unknown
 
 _BASIC = (
@@ -22,7 +23,7 @@ _BASIC = (
     Function("exp2", lambda site, source: exp2(source, site.arithmetic)),
 )
 
-FUNCTIONS = {function.name: function for function in (*_BASIC, *EPILOGUES)}
+FUNCTIONS = {function.name: function for function in (*_BASIC, *EPILOGUES, *QUANTIZED)}
 
 
 def function_named(name: str) -> Function:

@@ -1,16 +1,17 @@
-"""What a GEMM does to its sums outside the matrix unit: alpha, beta, the bias and scales."""
+"""What a GEMM does to its sums outside the matrix unit: alpha, beta, the bias, the activation and scales."""
 
 import numpy as np
 
+from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import fma
 from simgemm.program.functions.function import Function, Site
 
 
 def _epilogue(site: Site, acc: Array, *others: Array) -> Array:
-    """alpha acc + beta C + bias, each step rounded in the accumulator's type. Reads acc, [C], [bias]."""
+    """activation(alpha acc + beta C + bias), each step rounded in acc's type. Reads acc, [C], [bias]."""
     problem, number = site.problem, acc.dtype.type
-    if acc.dtype.kind == "i" and (problem.alpha % 1 or problem.beta % 1):
+    if acc.dtype.kind == "i" and (problem.alpha % 1 or problem.beta % 1 or problem.dequantizes):
         # Integer sums with fractional factors are scaled in f32 and rounded back, as CUTLASS does.
         number = np.float32
     result: Array = number(problem.alpha) * acc.astype(number)
@@ -18,7 +19,11 @@ def _epilogue(site: Site, acc: Array, *others: Array) -> Array:
         result = result + number(problem.beta) * others[0].astype(number)
     if len(others) > bool(problem.beta):
         result = result + others[-1].astype(number)
-    return result
+    return ACTIVATIONS[problem.activation](result) if problem.activation != "none" else result
+
+
+def _activation(name: str) -> Function:
+    return Function(name, lambda _, source: ACTIVATIONS[name](source), passes=ACTIVATIONS[name].passes)
 
 
 def _spread(site: Site, like: Array, scale_a: Array, scale_b: Array) -> tuple[Array, Array]:
@@ -32,17 +37,17 @@ def _spread(site: Site, like: Array, scale_a: Array, scale_b: Array) -> tuple[Ar
 
 def _add_scaled_separate(site: Site, acc: Array, partial: Array, *scales: Array) -> Array:
     a, b = _spread(site, acc, *scales)
-    return np.asarray(partial * a * b + acc)
+    return np.asarray(partial.astype(acc.dtype) * a * b + acc)
 
 
 def _add_scaled_fused(site: Site, acc: Array, partial: Array, *scales: Array) -> Array:
     a, b = _spread(site, acc, *scales)
-    return fma(partial * a, b, acc)
+    return fma(partial.astype(acc.dtype) * a, b, acc)
 
 
 def _add_scaled_product(site: Site, acc: Array, partial: Array, *scales: Array) -> Array:
     a, b = _spread(site, acc, *scales)
-    return fma(partial, a * b, acc)
+    return fma(partial.astype(acc.dtype), a * b, acc)
 
 
 def _scale(site: Site, acc: Array, *scales: Array) -> Array:
@@ -57,6 +62,7 @@ def _rescale(site: Site, acc: Array, old_a: Array, old_b: Array, new_a: Array, n
 
 EPILOGUES = (
     Function("epilogue", _epilogue, optional_reads=2),
+    *map(_activation, ("relu", "gelu", "silu")),
     Function("add scaled, separate", _add_scaled_separate, 4, 3),
     Function("add scaled, fused", _add_scaled_fused, 4, 2),
     Function("add scaled, product", _add_scaled_product, 4),

@@ -12,6 +12,7 @@ from math import sqrt
 
 import numpy as np
 
+from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.numerics.rounding import round_to
 from simgemm.numerics.rule import Loss
@@ -31,8 +32,11 @@ _ROUNDINGS_OF_SCALING = 5
 
 def check_output(program: Program, inputs: Mapping[str, Array], output: Array) -> Iterator[Checked]:
     operands = Operands(program.problem, program.tensors, inputs)
-    plain = PlainOrder(operands, matrix_rule(program))
-    for patch in operands.patches(_PATCH_SIDE):
+    return check_product(PlainOrder(operands, matrix_rule(program)), output)
+
+
+def check_product(plain: PlainOrder, output: Array) -> Iterator[Checked]:
+    for patch in plain.operands.patches(_PATCH_SIDE):
         found, reference = output[patch].astype(np.float64), _Reference(plain, patch)
         yield Checked(found, reference.exact, reference.accepts(found))
 
@@ -59,19 +63,21 @@ class _Reference:
         bias = inputs["bias"][patch.batch, :, patch.columns].astype(np.float64) if "bias" in inputs else 0
         self._start, self._addends = c + bias, np.abs(c) + np.abs(bias)
         self.exact: Array = problem.alpha * self._product + c + bias
-        if problem.acc_dtype == "int32" and not self._is_exact:
+        if problem.epilogue_dtype == "int32" and not self._is_exact:
             self.exact = problem.alpha * _wrapped(self._product) + c + bias
         elif self._is_exact:
             # float64 would round a large factor times a large sum.
             terms = ((problem.alpha, self._product), (problem.beta, raw_c), (1, bias))
             whole = sum(int(factor) * _wrapped(each).astype(np.int64) % 2**32 for factor, each in terms)
             self.exact = _wrapped(whole)
+        self._activation, self._linear = ACTIVATIONS[problem.activation], self.exact
+        self.exact = self._activation(self.exact)
 
     def accepts(self, found: Array) -> Array:
         problem = self._plain.operands.problem
-        held, alpha = FORMATS[problem.acc_dtype], abs(problem.alpha)
+        held, alpha = FORMATS[problem.epilogue_dtype], abs(problem.alpha)
         if held.is_integer:
-            slack = 2.0**-22 * (np.abs(self.exact) + 2 * self._addends)
+            slack = 2.0**-22 * (np.abs(self._linear) + 2 * self._addends)
             return self._within(found, 0 if self._is_exact else slack)
         losses = self._losses()
         underflow = (1 + alpha) * (problem.k + _ROUNDINGS_OF_EPILOGUE) * 2.0**held.min_exponent
@@ -108,18 +114,20 @@ class _Reference:
     @property
     def _is_exact(self) -> bool:
         problem = self._plain.operands.problem
-        return problem.acc_dtype == "int32" and problem.alpha.is_integer() and problem.beta.is_integer()
+        return problem.epilogue_dtype == "int32" and problem.alpha.is_integer() and problem.beta.is_integer()
 
     def _losses(self) -> list[Loss]:
         problem = self._plain.operands.problem
-        additions = _ROUNDINGS_OF_EPILOGUE + problem.split_k
-        for interval in filter(None, (problem.promote_k, problem.scale_group_k)):
+        additions = _ROUNDINGS_OF_EPILOGUE + problem.split_k + _ROUNDINGS_OF_SCALING * problem.scales_output
+        for interval in filter(None, (problem.promote_k, problem.scaled_k)):
             additions += _ROUNDINGS_OF_SCALING * ceil_div(problem.k, interval)
-        outside_the_unit = Loss(additions, 2.0 ** -FORMATS[problem.acc_dtype].fraction_bits)
+        outside_the_unit = Loss(additions, 2.0 ** -FORMATS[problem.epilogue_dtype].fraction_bits)
         return [*self._plain.rule.losses(problem.k), outside_the_unit]
 
     def _within(self, found: Array, tolerance: Array | float) -> Array:
-        return within(found, self.exact, tolerance, self._plain.operands.tensors["d"].format)
+        return within(
+            found, self.exact, tolerance * self._activation.steepest, self._plain.operands.tensors["d"].format
+        )
 
 
 def _wrapped(whole: Array | int) -> Array:

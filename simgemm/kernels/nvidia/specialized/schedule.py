@@ -10,6 +10,7 @@ from simgemm.kernels.nvidia.specialized.params import SpecializedParams
 from simgemm.kernels.nvidia.specialized.stream_k import LAST, WHOLE, FixUp, StreamGrid, partition
 from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes
 from simgemm.kernels.shared.alignment import access_bytes
+from simgemm.kernels.shared.dequantizing import cut_at_group
 from simgemm.kernels.shared.loops import first_rest_last
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
 from simgemm.kernels.shared.split_k import k_parts
@@ -122,6 +123,7 @@ class Schedule:
                 passes=chip.cost("convert_passes"),
                 spare_register_bytes=spare_bytes // len(corners) - (fix_up.register_bytes if fix_up else 0),
                 staging_bytes=self._staging_bytes // len(corners),
+                tile=(params.tile_m, params.tile_n),
             )
             # A stage is written by every block of the cluster, so all must have filled it, and freed it.
             full = Semaphore(f"stage full for {name}", 0, "data", scope="cluster", barrier=True)
@@ -194,7 +196,7 @@ class Schedule:
     def _on_vector(self, agent: Agent, consumer: _Consumer, function: str, groups: list[Position]) -> None:
         """Update the accumulator from its partial sum, if it has one, and the scales of these K groups."""
         group_m, group_n = self.problem.scale_group_m or 1, self.problem.scale_group_n or 1
-        for m, n in product(_cut_at_group(consumer.m, group_m), _cut_at_group(consumer.n, group_n)):
+        for m, n in product(cut_at_group(consumer.m, group_m), cut_at_group(consumer.n, group_n)):
             corner = (m[0] - consumer.m[0], n[0] - consumer.n[0])
             reads: list[Slot] = [ring[0].at(*corner) for ring in (consumer.acc, consumer.partial) if ring]
             for group in groups:
@@ -277,10 +279,3 @@ class Schedule:
         elif not is_first:
             agent.drain(self.matrix, 1)
             agent.signal(consumer.free)
-
-
-def _cut_at_group(span: tuple[int, int], group: int) -> list[tuple[int, int]]:
-    """Spans that each begin where a scale's group does, or lie within one group."""
-    start, length = span
-    head = -start % group
-    return [(start, head), (start + head, length - head)] if 0 < head < length else [span]
