@@ -30,7 +30,10 @@ def sample_figures(path: Path) -> dict[str, float]:
     """The errors on one file's fixed sample, fitted rows and others together."""
     validation = simgemm.validate(path, sample=SAMPLE_ROWS)
     figures = figures_of(validation.scored, {})
-    errors = {name: getattr(figures, name) for name in ("mean_error_percent", "busy_error_points")}
+    errors = {
+        name: getattr(figures, name)
+        for name in ("mean_error_percent", "busy_error_points", "power_error_percent")
+    }
     rounded = {name: round(error, 2) for name, error in errors.items() if error is not None}
     return {"failed_rows": len(validation.problems), **rounded}
 
@@ -71,7 +74,7 @@ def sections(everything: Validation) -> dict[str, str]:
         "Time, with the tiling known": (known, [*errors, "rank_correlation", "busy_error_points"]),
         "Choosing a tiling": ([group for group in known if group.pick_loss_percent is not None], choices),
         "cuBLAS from the shape alone": (defaults, errors),
-        "Tiling unknown, beside the kernel's default": (unknown, errors),
+        "Tiling unknown, beside the kernel's default": (unknown, [*errors, "power_error_percent"]),
         "Tiling unknown, beside the model's best": (
             [group for group in tuned if not group.tiling_known],
             errors,

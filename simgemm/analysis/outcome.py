@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 RATIO_COLUMNS = "Ratio columns"
 """The title in `details` of the busy shares under the vendor's names."""
+ENERGY_COLUMNS = {"predicted_uj": "energy_uj", "predicted_w": "power_w"}
+"""The names of these figures in a table, where their own would mean measured ones."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ class Outcome:
     @property
     def power_w(self) -> float | None:
         return None if self.energy_uj is None else self.energy_uj / self.time_us
+
+    def energy_cells(self) -> dict[str, float]:
+        """For a row of a table. Empty without energy figures."""
+        cells = {column: getattr(self, name) for column, name in ENERGY_COLUMNS.items()}
+        return {} if self.energy_uj is None else cells
 
     @cached_property
     def sustained_us(self) -> float | None:

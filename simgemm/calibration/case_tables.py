@@ -8,15 +8,24 @@ from typing import Any
 
 from simgemm.arch.schema import Arch, Level, Pipe
 from simgemm.calibration.lookalikes import stands_for
+from simgemm.calibration.tunable_op import is_tunable_op, tunable_op_table
 from simgemm.cases.case import Layer, read_request
 from simgemm.cases.names import TRIPLES, all_spellings, expand, list_names, set_key, spellings
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError, unknown
-from simgemm.support.files import as_path
+from simgemm.support.files import as_path, read_text
 from simgemm.support.spelling import respelt, slips_for, squeeze
-from simgemm.support.tables import Row, Table, cell_text, column_key, read_table
+from simgemm.support.tables import (
+    MAX_TABLE_BYTES,
+    MAX_TABLE_ROWS,
+    Row,
+    Table,
+    cell_text,
+    column_key,
+    parse_table,
+)
 
 NO_FLAGS = Layer({}, "on the command line")
 
@@ -68,7 +77,7 @@ class CaseTable:
     @classmethod
     def read(cls, path: Path, flags: Layer = NO_FLAGS) -> "CaseTable":
         """A table that is to be written back with a `problem` column, so one of the user's own is renamed."""
-        table = read_table(path, header_names())
+        table = read_cases(path, header_names())
         if "predicted_us" not in table and "run_key" not in table:
             table.rename("problem", "input_problem")
         return cls(table, flags)
@@ -175,6 +184,14 @@ class CaseTable:
         ]
         lists = {"Passed through, not case values": self.other_columns, "Replaced by flags": replaced}
         return [f"{title}: {', '.join(columns)}." for title, columns in lists.items() if columns]
+
+
+def read_cases(path: Path, known: Iterable[str]) -> Table:
+    """A table with a header, or a file of TunableOp, which has none."""
+    text = read_text(path, MAX_TABLE_BYTES)
+    if is_tunable_op(text):
+        return tunable_op_table(path, text)
+    return parse_table(path, text, known, MAX_TABLE_ROWS)
 
 
 def files_named_by(flags: Layer) -> list[Path]:

@@ -37,6 +37,10 @@ class Constant:
         case = prediction.case
         if self.key in case.get("set", {}):
             return False
+        if section == "power":
+            kind, _, dtype = rest.partition(".")
+            is_used = kind != "pj_per_mac" or dtype == case["dtype"]
+            return is_used and (case["duty"] == "sustained" or prediction.power_w is not None)
         return section != "kernels" or rest.startswith(f"{case['kernel']}.")
 
     @property

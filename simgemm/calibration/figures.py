@@ -47,6 +47,7 @@ class Figures:
     pick_loss_percent: float | None
     top3_loss_percent: float | None
     busy_error_points: float | None
+    power_error_percent: float | None
 
 
 def group_figures(rows: Sequence[ScoredRow], by: Sequence[str] = ()) -> list[Figures]:
@@ -94,6 +95,13 @@ def figures_of(rows: Sequence[ScoredRow], by: dict[str, str]) -> Figures:
         pick_loss_percent=_mean([_loss_percent(times, 1) for times in contests]),
         top3_loss_percent=_mean(
             [_loss_percent(times, _SHORTLIST) for times in contests if len(times) > _SHORTLIST]
+        ),
+        power_error_percent=_mean(
+            [
+                100 * abs(row.predicted.power_w / row.measured.power_w - 1)
+                for row in rows
+                if row.predicted.power_w and row.measured.power_w
+            ]
         ),
         busy_error_points=_mean(
             [

@@ -1,25 +1,30 @@
 """Measured rows, from simgemm's own files or a vendor's profiler."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, after_prefix, own_values
 from simgemm.calibration.readers import read_any
 from simgemm.calibration.time_columns import TimeColumn, time_column
+from simgemm.calibration.timers import TIMERS
 from simgemm.cases.case import Layer
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
+from simgemm.support.spelling import respelt
 from simgemm.support.tables import Row, Table, column_key
 
 FORMAT_VERSION = 1
-TIME_KINDS = ("task", "max_core", "mean_core")
+TIME_KINDS = ("task", "max_core", "mean_core", *TIMERS)
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BUSY = "busy."
 _MAX_SHARE = 1.05
-_OWN_COLUMNS = ("time_kind", "held_out", "tiling_known")
+_OWN_COLUMNS = ("time_kind", "held_out", "tiling_known", "timer_overhead_us")
+_OF_TIMER = ("time_kind", "timer_overhead_us")
+"""Columns that a flag may give for all rows, though they are no case values."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +46,8 @@ class Measurement:
     """The cells that are not case values."""
     tuned: bool = False
     """Whether the values that it leaves open are the model's best, and not the kernel's defaults."""
+    power_w: float | None = None
+    timer_overhead_us: float | None = None
 
     @property
     def where(self) -> str:
@@ -70,6 +77,9 @@ def shipped_files() -> list[Path]:
 
 def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Readings:
     readings = Readings()
+    timer = {name: flags.values.get(name) for name in _OF_TIMER}
+    flags = replace(flags, values={name: value for name, value in flags.values.items() if name not in timer})
+    _timer_of(timer["time_kind"] or TIME_KINDS[0], timer["timer_overhead_us"], flags.where)
     for path in paths:
         table, notes = read_any(path, flags)
         cases = CaseTable(table, flags, _OWN_COLUMNS)
@@ -88,7 +98,7 @@ def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Reading
                     f"this simgemm reads {FORMAT_VERSION}."
                 )
             try:
-                measurement = _measurement(cases, row, times)
+                measurement = _measurement(cases, row, times, timer)
             except SimgemmError as error:
                 readings.problems.append(row.placed(str(error)))
                 continue
@@ -121,7 +131,9 @@ def _refuse_simulated(table: Table, times: TimeColumn | None) -> None:
             )
 
 
-def _measurement(cases: CaseTable, row: Row, times: TimeColumn | None) -> Measurement | None:
+def _measurement(
+    cases: CaseTable, row: Row, times: TimeColumn | None, timer: Mapping[str, Any]
+) -> Measurement | None:
     time_us = times.time_us(row) if times else None
     busy = {
         after_prefix(column): _share(row, column)
@@ -130,9 +142,17 @@ def _measurement(cases: CaseTable, row: Row, times: TimeColumn | None) -> Measur
     }
     if time_us is None and not busy:
         return None
-    time_kind = row.text("time_kind").lower() or TIME_KINDS[0]
-    if time_kind not in TIME_KINDS:
-        raise unknown("time_kind", time_kind, TIME_KINDS, row.where)
+    overhead_us = timer["timer_overhead_us"]
+    overhead_us = row.number("timer_overhead_us") if overhead_us is None else overhead_us
+    time_kind = _timer_of(
+        timer["time_kind"] or row.text("time_kind") or TIME_KINDS[0], overhead_us, row.where
+    )
+    if overhead_us is not None and time_kind not in TIMERS:
+        raise SimgemmError(
+            f"timer_overhead_us ({row.where}) needs one of these time_kinds: {', '.join(TIMERS)}."
+        )
+    if (power_w := row.number("power_w")) is not None and power_w <= 0:
+        raise SimgemmError(f"power_w = {power_w:g} ({row.where}) must be greater than 0.")
     layers = (cases.layer(row), cases.flags)
     values = own_values(*layers)
     for name in ("arch", "m", "n", "k"):
@@ -153,7 +173,17 @@ def _measurement(cases: CaseTable, row: Row, times: TimeColumn | None) -> Measur
         held_out=_truth(row, "held_out"),
         tiling_known=_truth(row, "tiling_known") is not False,
         remarks={column_key(column): row.text(column) for column in cases.other_columns},
+        power_w=power_w,
+        timer_overhead_us=overhead_us,
     )
+
+
+def _timer_of(name: Any, overhead_us: Any, where: str) -> str:
+    if not (overhead_us is None or (isinstance(overhead_us, int | float) and 0 <= overhead_us < inf)):
+        raise SimgemmError(f"timer_overhead_us = {overhead_us!r} ({where}) must be a number from 0 up.")
+    if (time_kind := respelt(str(name), TIME_KINDS)) not in TIME_KINDS:
+        raise unknown("time_kind", name, TIME_KINDS, where)
+    return time_kind
 
 
 def _share(row: Row, column: str) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from simgemm.arch import Arch
 from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.measurements import Measurement
+from simgemm.calibration.timers import TIMERS, timer_reading_us
 from simgemm.cases.case import Case, Layer, resolve
 from simgemm.explore.tuning import best_case
 from simgemm.run.result import Result
@@ -24,6 +25,8 @@ class Prediction:
     """For the pipes whose shares were measured."""
     roofline_us: float
     case: Mapping[str, Any]
+    power_w: float | None = None
+    """Only if it was measured too."""
 
     @property
     def problem(self) -> str:
@@ -38,6 +41,7 @@ def predict_rows(
     alike: dict[str, list[int]] = {}
     for at, (row, arch) in enumerate(tasks):
         key = str((id(arch), [layer.values for layer in row.layers], row.time_kind, *row.busy, row.tuned))
+        key += str((row.timer_overhead_us, row.power_w is None))
         alike.setdefault(key, []).append(at)
     outcomes: list[Prediction | str] = [""] * len(tasks)
     distinct = [tasks[places[0]] for places in alike.values()]
@@ -64,14 +68,17 @@ def _predict(task: tuple[Measurement, Arch]) -> Prediction | str:
             raise unknown("pipe", pipe, arch.pipes, f"busy.{pipe} {row.where}")
         result = time_case(case)
         busy = {pipe: result.pipes[pipe].busy for pipe in row.busy}
-        return Prediction(_time_us(result, row.time_kind), busy, _roofline_us(case), case.values)
+        power_w = row.power_w and result.power_w
+        return Prediction(_time_us(result, row), busy, _roofline_us(case), case.values, power_w)
     except Exception as error:
         return fault_text(error)
 
 
-def _time_us(result: Result, time_kind: str) -> float:
-    if time_kind == "task":
+def _time_us(result: Result, row: Measurement) -> float:
+    if (time_kind := row.time_kind) == "task":
         return result.time_us
+    if time_kind in TIMERS:
+        return timer_reading_us(result, time_kind, row.timer_overhead_us)
     trace, arch = result.trace.weighted, result.resolved.arch
     phases, cycles, begin = trace.tiles.phase[trace.tile], 0.0, 0.0
     for number, phase in enumerate(trace.program.phases):

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from simgemm.analysis.outcome import ENERGY_COLUMNS
 from simgemm.analysis.trust import trust_in
+from simgemm.arch import load_arch
 from simgemm.calibration.case_tables import CaseTable
 from simgemm.calibration.modelled_rows import fault_text
 from simgemm.cases.case import Layer, resolve
@@ -31,7 +34,7 @@ class Tally:
 
 def predict_table(cases: CaseTable, output: Path, jobs: int | None = None, force: bool = False) -> Tally:
     """Rows stream through the workers into the output, so memory does not grow with their results."""
-    table, tally = cases.table, Tally()
+    table, tally, added = cases.table, Tally(), _added_columns(cases)
 
     def layers(row: Row) -> tuple[Layer, ...] | str:
         try:
@@ -45,20 +48,39 @@ def predict_table(cases: CaseTable, output: Path, jobs: int | None = None, force
             for outcome, row in zip(outcomes, table.rows, strict=True):
                 cells = cases.cells(row, {"timeus"})
                 if isinstance(outcome, str):
-                    cases.put(cells, {"predicted_us": None, "problem": outcome})
+                    cases.put(cells, dict.fromkeys(added) | {"problem": outcome})
                     tally.failed += 1
                     if tally.failed <= _KEPT_PROBLEMS:
                         tally.first_problems.append(row.placed(outcome))
                 else:
-                    time_us, subject, trust = outcome
-                    cases.put(cells, {"predicted_us": f"{time_us:.10g}", "problem": None})
+                    figures, subject, trust = outcome
+                    cases.put(
+                        cells,
+                        dict.fromkeys(added) | {name: f"{value:.10g}" for name, value in figures.items()},
+                    )
                     tally.trust.add((subject, trust))
                 yield cells
                 advance(1)
 
-    columns = [*table.columns, *(name for name in _ADDED if name not in table)]
+    columns = [*table.columns, *(name for name in added if name not in table)]
     write_table(output, columns, rows(), predictions_file(cases), force)
     return tally
+
+
+def _added_columns(cases: CaseTable) -> list[str]:
+    """Those of energy only if some row's arch has such figures."""
+    table = cases.table
+    columns = [column for column, name in cases.own_names.items() if name == "arch"]
+    names = {row.text(column) for row in table.rows for column in columns}
+    own = [
+        table.path.parent / Path(name).expanduser() if name.lower().endswith(".toml") else name
+        for name in names
+    ]
+    for name in [cases.flag_values["arch"]] if "arch" in cases.flag_values else own:
+        with suppress(SimgemmError):
+            if load_arch(name).power:
+                return [*_ADDED, *ENERGY_COLUMNS]
+    return [*_ADDED, *(name for name in ENERGY_COLUMNS if name in table)]
 
 
 def predictions_file(cases: CaseTable) -> ReportFile:
@@ -71,17 +93,17 @@ def predictions_file(cases: CaseTable) -> ReportFile:
     for cells in rows:
         for column in timed:
             times[column].add(cells[column])
-    return ReportFile([*filled, *_ADDED], times)
+    return ReportFile([*filled, *_ADDED, *ENERGY_COLUMNS], times)
 
 
-def _estimate(layers: tuple[Layer, ...] | str) -> tuple[float, str, str] | str:
+def _estimate(layers: tuple[Layer, ...] | str) -> tuple[dict[str, float], str, str] | str:
     if isinstance(layers, str):
         return layers
     try:
         case = resolve(*layers)
         subject = f"{case.values['kernel']} on {case.values['arch']}{', changed' * bool(case.arch.changes)}"
-        time_us = time_case(case).time_us
+        result = time_case(case)
         refuse_races(case)
-        return time_us, subject, trust_in(case).time
+        return {"predicted_us": result.time_us, **result.energy_cells()}, subject, trust_in(case).time
     except Exception as error:
         return fault_text(error)

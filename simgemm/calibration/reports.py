@@ -27,6 +27,7 @@ COLUMNS = {
     ),
     "top3_loss_percent": ("top 3", "{:.1f}%", "the same for the best of its first three"),
     "busy_error_points": ("pipe shares", "{:.1f}", "their mean error in points"),
+    "power_error_percent": ("watts", "{:.1f}%", "the mean error of the power"),
 }
 
 

@@ -43,7 +43,7 @@ class Family:
 
 
 class Residuals:
-    """The logarithm of each row's predicted over its measured time, and the errors of its pipe shares."""
+    """Logarithms of each row's predicted over measured time and power, and its pipe shares' errors."""
 
     def __init__(
         self, sample: Sequence[ScoredRow], family: Family, constants: Sequence[Constant], jobs: int | None
@@ -84,4 +84,6 @@ def can_move(constant: Constant, row: ScoredRow, family: Family) -> bool:
 
 def _errors(row: Measurement, prediction: Prediction) -> list[float]:
     shares = [_SHARE_WEIGHT * (prediction.busy[pipe] - share) for pipe, share in row.busy.items()]
+    if row.power_w and prediction.power_w:
+        shares.append(log(prediction.power_w / row.power_w))
     return shares if row.time_us is None else [log(prediction.time_us / row.time_us), *shares]

@@ -204,6 +204,13 @@ def _row_record(row: ScoredRow) -> dict[str, Any]:
     record |= {"held_out": measured.held_out, "fitted": row.fitted, "time_us": measured.time_us}
     record |= {"predicted_us": round(predicted.time_us, 4), "roofline_us": round(predicted.roofline_us, 4)}
     record["error_percent"] = None if error is None else round(error, 3)
+    if measured.power_w:
+        record |= {
+            "power_w": measured.power_w,
+            "predicted_w": predicted.power_w and round(predicted.power_w, 1),
+        }
+    if measured.timer_overhead_us is not None:
+        record["timer_overhead_us"] = measured.timer_overhead_us
     for pipe, share in measured.busy.items():
         record |= {f"busy.{pipe}": share, f"predicted_busy.{pipe}": round(predicted.busy[pipe], 4)}
     return record

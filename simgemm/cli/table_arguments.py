@@ -18,14 +18,21 @@ TABLE_HELP = (
     "in place of the row's own."
 )
 Jobs = Annotated[int | None, typer.Option(min=1, help="Processes to use. One for each core by default.")]
+TimeKind = Annotated[
+    str | None, typer.Option(help="How all rows were timed, such as do_bench, events or event_loop.")
+]
+TimerOverhead = Annotated[
+    float | None, typer.Option(min=0, help="The host's part of such a timer's reading.")
+]
 
 _SHOWN_PROBLEMS = 5
 
 
-def files_and_flags(arguments: list[str]) -> "tuple[list[Path], Layer]":
+def files_and_flags(arguments: list[str], **of_timer: object) -> "tuple[list[Path], Layer]":
     from simgemm.cases.case import Layer
 
     plain, values = split_flags(arguments)
+    values |= {name: value for name, value in of_timer.items() if value is not None}
     return [Path(name) for name in plain], Layer(values, "on the command line", may_run_code=True)
 
 

@@ -18,7 +18,8 @@ class Work(NamedTuple):
     cores: int
     on_chip_uj: dict[str, float]
     """By pipe, buffer and level. These share the cores' voltage."""
-    main_memory_uj: dict[str, float]
+    fixed_uj: dict[str, float]
+    """The main memory's, which has a voltage of its own."""
 
     def parts_uj(self, time_us: float, clock_mhz: float, set_clock_mhz: float) -> dict[str, float]:
         """The voltage follows the clock that the governor sets, which a load may drag the real one below."""
@@ -26,7 +27,7 @@ class Work(NamedTuple):
         scale = (set_clock_mhz / power.rated_clock_mhz) ** power.voltage_exponent
         clocks_uj = power.pj_per_core_cycle * self.cores * clock_mhz * time_us * _UJ_PER_PJ
         scaled = {name: uj * scale for name, uj in {**self.on_chip_uj, CLOCKS: clocks_uj}.items()}
-        return scaled | self.main_memory_uj | {IDLE: power.idle_w * time_us}
+        return scaled | self.fixed_uj | {IDLE: power.idle_w * time_us}
 
 
 def work_of(trace: Trace) -> Work | None:
@@ -49,8 +50,8 @@ def work_of(trace: Trace) -> Work | None:
         pj[name] += trace.bytes_moved.get(name, 0) * each
     main = list(arch.memory)[-1]
     uj = {name: each * _UJ_PER_PJ for name, each in pj.items() if each}
-    main_memory_uj = {main: uj.pop(main)} if main in uj else {}
-    return Work(power, arch.cores, uj, main_memory_uj)
+    fixed_uj = {main: uj.pop(main)} if main in uj else {}
+    return Work(power, arch.cores, uj, fixed_uj)
 
 
 def top_clock_mhz(trace: Trace) -> float:

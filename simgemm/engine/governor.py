@@ -14,10 +14,15 @@ _NEAR_ENOUGH = 0.002
 """Once the time is this sure, the last run is stretched to the clock instead of being run again."""
 
 
-def sustained(burst: Trace, folds: Folds = False, engine: str | None = None) -> Trace:
-    """The same launch as the cap lets it run. That is `burst` itself if the cap does not bind."""
-    work = work_of(burst)
-    if work is None or _watts(work, burst, 0, top_clock_mhz(burst)) <= work.power.cap_w:
+def sustained(burst: Trace, folds: Folds = False, engine: str | None = None, spare_uj: float = 0) -> Trace:
+    """The same launch as the cap lets it run. That is `burst` itself if the cap does not bind.
+
+    `spare_uj` is what other work between the launches leaves unused of the cap.
+    """
+    if (work := work_of(burst)) is None:
+        return burst
+    work = work._replace(fixed_uj=work.fixed_uj | {"spare": -spare_uj})
+    if _watts(work, burst, 0, top_clock_mhz(burst)) <= work.power.cap_w:
         return burst
     trace, fixed_share = burst, 0.0
     for _ in range(_MOST_RUNS):

@@ -76,7 +76,7 @@ class Comparison(Report):
     def rows(self) -> Iterator[dict[str, Any]]:
         for label, result, breakdown, bits in self._columns():
             row = {"label": label} | flat_case(result.case)
-            row |= {"predicted_us": result.time_us, "tflops": result.tflops}
+            row |= {"predicted_us": result.time_us, "tflops": result.tflops} | result.energy_cells()
             row |= {"gain_percent": self._gain(result), "limiter": breakdown.limiter}
             row |= {f"cause_{name}_us": breakdown.causes_us.get(name, 0.0) for name in self._causes}
             row |= {"races": len(result.races)} if self._has_races else {}
@@ -96,6 +96,9 @@ class Comparison(Report):
             ["TFLOP/s", *(result.tflops for result in results)],
             ["bound by", *(breakdown.limiter for breakdown in breakdowns)],
         ]
+        if any(result.energy_uj for result in results):
+            rows.append(["energy uJ", *(result.energy_uj or "-" for result in results)])
+            rows.append(["power W", *(result.power_w or "-" for result in results)])
         if self._has_races:
             rows.append(["races", *(len(result.races) for result in results)])
         periods = {name: name for name in breakdowns[0].periods_us}

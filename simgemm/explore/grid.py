@@ -14,6 +14,7 @@ from typing import Any
 
 from simgemm import __version__
 from simgemm.analysis.causes import break_down
+from simgemm.analysis.outcome import ENERGY_COLUMNS
 from simgemm.arch import Arch, load_arch
 from simgemm.arch.loading import full_key
 from simgemm.cases.case import Layer, Request, read_request
@@ -71,7 +72,8 @@ class Grid:
         # `set.dram.gb_per_s` and `set.memory.dram.gb_per_s` are one column.
         twins = {f"set.{key}" for each in requests for key in self._swept_keys(each.arch)}
         others = (name for name in ("arch", "kernel", *names) if name not in twins)
-        self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *others]))
+        of_energy = ENERGY_COLUMNS if any(each.arch.power for each in requests) else ()
+        self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *of_energy, *others]))
         self.kernel_files = list(dict.fromkeys(each.family.file for each in requests if each.family.file))
         self.fingerprint = self._fingerprint(requests)
 
@@ -93,6 +95,7 @@ class Grid:
         except SimgemmError as error:
             return shown | {"problem": " ".join(str(error).split())}
         figures = {"predicted_us": result.time_us, "tflops": result.tflops, "peak_share": result.peak_share}
+        figures |= result.energy_cells()
         own = {name: value for name, value in shown.items() if name in self.axes or name == "arch"}
         return flat_case(result.case) | own | figures | {"limiter": break_down(result.trace).limiter}
 

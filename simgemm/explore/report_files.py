@@ -73,7 +73,7 @@ class ReportFile:
     def _would_lose(self, name: str, marker: str | None) -> bool:
         if self.columns is None or name in map(cell_text, self.columns):
             return False
-        if marker and re.fullmatch(f"predicted_us|{_OWN_COLUMNS[marker]}", name):
+        if marker and re.fullmatch(f"predicted_(us|uj|w)|{_OWN_COLUMNS[marker]}", name):
             return False
         if marker == "roofline_us" and "roofline_us" in self.columns and name.startswith("busy."):
             return False

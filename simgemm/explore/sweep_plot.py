@@ -13,7 +13,14 @@ from simgemm.views.text import cell_text, number_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_METRICS = {"time_us": "time (us)", "tflops": "TFLOP/s", "peak_share": "share of peak"}
+_METRICS = {
+    "time_us": "time (us)",
+    "tflops": "TFLOP/s",
+    "peak_share": "share of peak",
+    "energy_uj": "energy (uJ)",
+    "power_w": "power (W)",
+}
+_BETTER_IF_LOW = ("time_us", "energy_uj", "power_w")
 _KINDS = ("lines", "heatmap")
 _MOST_TICKS = 16
 _MOST_MARKERS = 40
@@ -46,7 +53,7 @@ def draw(points: Iterable[Mapping[str, Any]], axes: list[str], metric: str, kind
     x, *others = sorted(axes, key=lambda name: (not _numeric(values[name]), -len(values[name])))
     y = others[0] if others else None
     xs, ys = values[x], values[y] if y else {None: 0}
-    better: Callable[..., Any] = np.fmin if metric == "time_us" else np.fmax
+    better: Callable[..., Any] = np.fmin if metric in _BETTER_IF_LOW else np.fmax
     grid = np.full((len(ys), len(xs)), np.nan)
     for point in points:
         if point[metric] is not None:
@@ -106,7 +113,7 @@ def _lines(panel: Any, grid: Any, xs: list[Any], ys: list[Any], y: str | None) -
 def _heat_map(figure: Any, panel: Any, grid: Any, xs: list[Any], ys: list[Any], metric: str) -> None:
     from matplotlib import colormaps
 
-    colours = colormaps[COLOUR_MAP + ("_r" if metric == "time_us" else "")].with_extremes(bad=FAINT)
+    colours = colormaps[COLOUR_MAP + ("_r" if metric in _BETTER_IF_LOW else "")].with_extremes(bad=FAINT)
     finite = grid[np.isfinite(grid)]
     scale = "log" if len(finite) and finite.max() > 100 * finite.min() else "linear"
     image = panel.imshow(grid, colours, scale, origin="lower", aspect="auto", interpolation="nearest")

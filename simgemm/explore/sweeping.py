@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from simgemm.analysis.outcome import ENERGY_COLUMNS
 from simgemm.cases.case import Layer
 from simgemm.cases.names import TRIPLES, all_spellings, set_key
 from simgemm.explore.dask_pool import cluster_map, connected
@@ -41,13 +42,14 @@ class Sweep(Report):
         self.axes: list[str] = first["axes"].split()
         appended = list(first)[list(first).index(BOOKKEEPING[-1]) + 1 :]
         self._remarks = [name for name in appended if not (set_key(name) or squeeze(name) in all_spellings())]
+        self._has_energy = ENERGY_COLUMNS.keys() <= first.keys()
         self._planned: int = first["points"] or count
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        no_case_values = {*FIGURES, *BOOKKEEPING, *TRIPLES, *self._remarks}
+        no_case_values = {*FIGURES, *ENERGY_COLUMNS, *BOOKKEEPING, *TRIPLES, *self._remarks}
         for row in self._read():
             values = {
                 name: value for name, value in row.items() if name not in no_case_values and value is not None
@@ -60,6 +62,7 @@ class Sweep(Report):
                 "case": case,
                 "time_us": row["predicted_us"],
                 **{name: row[name] for name in FIGURES[1:]},
+                **{name: row[column] for column, name in ENERGY_COLUMNS.items() if column in row},
             }
 
     def to_data(self) -> list[dict[str, Any]]:
@@ -70,6 +73,8 @@ class Sweep(Report):
 
     def plot(self, metric: str = "time_us", kind: str | None = None) -> "Figure":
         """Lines, or a heat map if the sweep has two long axes; `kind` ("lines" or "heatmap") chooses."""
+        if metric in ENERGY_COLUMNS.values() and not self._has_energy:
+            raise SimgemmError(f"There is no {metric} to plot: no arch of this sweep has a [power] table.")
         return draw(self, self.axes, metric, kind)
 
     def __str__(self) -> str:
@@ -77,7 +82,8 @@ class Sweep(Report):
 
     def text_blocks(self, whole: bool) -> Iterator[str]:
         """The table, a page at a time, then a line on all of the points."""
-        header = [*self.axes, "time us", "TFLOP/s", "of peak", "bound by, or why it cannot run"]
+        of_energy = ["energy uJ", "power W"] * self._has_energy
+        header = [*self.axes, "time us", "TFLOP/s", "of peak", *of_energy, "bound by, or why it cannot run"]
         points = islice(self, None if whole else _SHORT_ROWS)
         followers = self._followers()
         header[len(self.axes) : len(self.axes)] = followers
@@ -191,7 +197,8 @@ def _fill(file: SweepFile, grid: Grid, jobs: int, scheduler: str | None) -> None
 
 def _table_row(point: dict[str, Any], followers: list[str]) -> list[Any]:
     share = None if point["peak_share"] is None else f"{point['peak_share']:.1%}"
-    figures = [point["time_us"], point["tflops"], share, point["problem"] or point["limiter"]]
+    of_energy = [point[name] for name in ENERGY_COLUMNS.values() if name in point]
+    figures = [point["time_us"], point["tflops"], share, *of_energy, point["problem"] or point["limiter"]]
     return [
         *(str(value).lower() if isinstance(value, bool) else str(value) for value in point["point"].values()),
         *(point["case"].get(name) if point["time_us"] is not None else None for name in followers),

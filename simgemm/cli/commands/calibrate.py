@@ -8,7 +8,14 @@ import typer
 
 from simgemm.cli.flags import CaseCommand
 from simgemm.cli.outputs import Force, check_outputs
-from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
+from simgemm.cli.table_arguments import (
+    TABLE_HELP,
+    Jobs,
+    TimeKind,
+    TimerOverhead,
+    exit_if_rows_failed,
+    files_and_flags,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -40,6 +47,8 @@ def calibrate(
     plot: Annotated[
         Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
     ] = None,
+    time_kind: TimeKind = None,
+    timer_overhead_us: TimerOverhead = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     jobs: Jobs = None,
     force: Force = False,
@@ -50,7 +59,7 @@ def calibrate(
     from simgemm.support.writing import PLOT
     from simgemm.views.style import check_figure_path, save_figure
 
-    paths, flags = files_and_flags(context.args)
+    paths, flags = files_and_flags(context.args, time_kind=time_kind, timer_overhead_us=timer_overhead_us)
     check_figure_path(plot)
     check_outputs([(output, FittedArch()), (plot, PLOT)], paths, force)
     hold_out = Options.hold_out if hold_out is None else hold_out

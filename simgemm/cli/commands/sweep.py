@@ -27,7 +27,9 @@ def sweep(
     fresh: Annotated[bool, typer.Option("--fresh", help="Start again instead of continuing.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a .png, .svg or .pdf.")] = None,
     view: Annotated[str | None, typer.Option(metavar="KIND", help="lines or heatmap.")] = None,
-    metric: Annotated[str, typer.Option(help="What to plot: time_us, tflops or peak_share.")] = "time_us",
+    metric: Annotated[
+        str, typer.Option(help="What to plot: time_us, tflops, peak_share, energy_uj or power_w.")
+    ] = "time_us",
     jobs: Jobs = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")

@@ -8,7 +8,14 @@ import typer
 
 from simgemm.cli.flags import CaseCommand
 from simgemm.cli.outputs import Force, check_outputs
-from simgemm.cli.table_arguments import TABLE_HELP, Jobs, exit_if_rows_failed, files_and_flags
+from simgemm.cli.table_arguments import (
+    TABLE_HELP,
+    Jobs,
+    TimeKind,
+    TimerOverhead,
+    exit_if_rows_failed,
+    files_and_flags,
+)
 
 _HELP = f"{TABLE_HELP} With no file, --arch and --kernel choose among the shipped measurements."
 
@@ -37,6 +44,8 @@ def validate(
         bool, typer.Option("--best-tiling", help="Tune the rows whose tiling is unknown. Slow.")
     ] = False,
     worst: Annotated[int, typer.Option(min=0, help="How many of the worst rows to list.")] = 5,
+    time_kind: TimeKind = None,
+    timer_overhead_us: TimerOverhead = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
     jobs: Jobs = None,
     force: Force = False,
@@ -51,7 +60,7 @@ def validate(
     from simgemm.support.writing import PLOT
     from simgemm.views.style import check_figure_path, save_figure
 
-    paths, flags = files_and_flags(context.args)
+    paths, flags = files_and_flags(context.args, time_kind=time_kind, timer_overhead_us=timer_overhead_us)
     check_figure_path(plot)
     inputs = [*(paths or shipped_files()), *files_named_by(flags)]
     check_outputs([(output, ReportFile()), (plot, PLOT)], inputs, force)
