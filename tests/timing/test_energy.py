@@ -38,7 +38,7 @@ def test_the_parts_add_up():
 
 
 def test_element_wise_work_costs_energy_and_padding_none():
-    result = simgemm.simulate(arch=powered(pj_per_element=1000), m=16, n=32, k=32, tile="32x32x32")
+    result = simgemm.simulate(arch=powered(pj_per_element=1000), m=16, n=32, k=32, tile="32x32x16", split_k=2)
     assert [result.energy_parts_uj[pipe] for pipe in ("matrix", "vector")] == approx([1.6384, 0.512])
 
 
@@ -122,7 +122,7 @@ def test_every_table_of_results_has_the_energy(cli, tmp_path):
     assert cli("predict", tmp_path / "cases.csv", "-o", tmp_path / "out.csv", "--jobs", 1).status == 0
     (predicted,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     sweep = simgemm.sweep(duty=["burst", "sustained"], jobs=1, **HOPPER)
-    compared = simgemm.compare(result, simgemm.estimate(duty="sustained", **HOPPER))
+    compared = simgemm.compare(vs=[{"duty": "sustained"}], fast=True, **HOPPER)
     for row in predicted, next(iter(sweep.rows())), next(iter(compared.rows())):
         assert (float(row["predicted_uj"]), float(row["predicted_w"])) == approx(
             (result.energy_uj, result.power_w)
