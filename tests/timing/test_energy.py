@@ -38,8 +38,9 @@ def test_the_parts_add_up():
 
 
 def test_element_wise_work_costs_energy_and_padding_none():
+    # The 16 x 32 results of one part are copied, and those of the other added.
     result = simgemm.simulate(arch=powered(pj_per_element=1000), m=16, n=32, k=32, tile="32x32x16", split_k=2)
-    assert [result.energy_parts_uj[pipe] for pipe in ("matrix", "vector")] == approx([1.6384, 0.512])
+    assert [result.energy_parts_uj[pipe] for pipe in ("matrix", "vector")] == approx([1.6384, 1.024])
 
 
 def test_the_voltage_spares_the_main_memory():
