@@ -56,9 +56,20 @@ def _of_bits(case: Case) -> str:
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(problem.dtype))
     bits = unit_named(arch.pipes[pipe].arithmetic).trust_for(problem.dtype, problem.acc_dtype)
+    if _adds_in_any_order(case):
+        return (
+            f"one possible result, as the order of the atomic additions is not fixed on the real chip; {bits}"
+        )
     if bits.startswith("matches silicon") and (doubt := _unlike_cublas(case)):
         return f"this schedule's, which may not be cuBLAS's: {doubt}; each instruction rounds as on silicon"
     return bits
+
+
+def _adds_in_any_order(case: Case) -> bool:
+    """Integers give the same sum in any order."""
+    ops = (op for phase in case.program.phases for op in phase.op_runs)
+    adds = any(op.adds and op.tensor and not op.tensor.format.is_integer for op in ops)
+    return adds and not case.kernel.orders_its_adds()
 
 
 def _unlike_cublas(case: Case) -> str:

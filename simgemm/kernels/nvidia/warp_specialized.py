@@ -12,16 +12,20 @@ from simgemm.kernels.nvidia.cutlass.source import cutlass_source
 from simgemm.kernels.nvidia.cutlass.space import cutlass_space
 from simgemm.kernels.nvidia.specialized import tiling
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
+from simgemm.kernels.nvidia.specialized.groups import library_tiling
 from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
 from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.nvidia.specialized.schedule import Schedule
+from simgemm.kernels.nvidia.specialized.weights import machete_tiling
 from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts, contiguous_axis
+from simgemm.kernels.shared.dequantizing import side_in_groups
 from simgemm.kernels.shared.kernel import Kernel
-from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS
+from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS, beyond_printed_code
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
+from simgemm.operators.grouped import Grouped
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
@@ -33,6 +37,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
     """Persistent producer and consumer groups: MUTLASS on MP31; CUTLASS and cuBLAS on Hopper."""
 
     name = NAME
+    ops = ("gemm", "grouped")
     Params = SpecializedParams
     portable = False
     features = frozenset(
@@ -41,6 +46,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             "beta",
             "has_bias",
             "activation",
+            "narrow_b",
             "output_scales",
             "dequantize",
             "split_k",
@@ -74,7 +80,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         _check_problem(problem, arch)
         chip = Chip(problem, arch)
         values = tiling.conventions(chip, given)
-        if "tile_m" not in given or "tile_n" not in given:
+        if not given.keys() & {"tile_m", "tile_n"}:
+            values |= _library_tiling(chip, values, given)
+        if "tile_m" not in values or "tile_n" not in values:
             # If nothing is legal, `check` says why of a plain tile.
             plain = {f"tile_{axis}": given.get(f"tile_{axis}", _plain_side(problem, axis)) for axis in "mn"}
             values |= next(iter(ranked_tilings(chip, values)), plain)
@@ -105,7 +113,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         cls, problem: Problem, arch: Arch, given: Mapping[str, Any]
     ) -> Iterator[dict[str, Any]]:
         chip = Chip(problem, arch)
-        return cls.search_space(problem, arch, given) if _is_mp31(chip) else cutlass_space(chip, given)
+        if _is_mp31(chip) or any(beyond_printed_code(problem)):
+            return cls.search_space(problem, arch, given)
+        return cutlass_space(chip, given)
 
     def __init__(self, problem: Problem, params: SpecializedParams, arch: Arch) -> None:
         self.chip = Chip(problem, arch)
@@ -123,6 +133,13 @@ class WarpSpecialized(Kernel[SpecializedParams]):
                 f"{MIN_DEPTH_BYTES / problem.element_bytes:g}, the least depth of an instruction."
             )
         self._check_groups_of_k()
+        if problem.widens_b and not params.swap_ab:
+            raise SimgemmError(
+                "Narrow weights need swap_ab = true: they are converted in registers, and only the operand "
+                "along the instruction's rows can come from there."
+            )
+        if problem.scaled_k and problem.acc_dtype == "int32" and params.scaling_order == "iterative":
+            raise SimgemmError("scaling_order = iterative cannot rescale integer sums. Use another order.")
         self._check_consumers()
         if params.stream_k:
             self._check_stream_k()
@@ -134,7 +151,13 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         aligned_bytes = chip.count("dma_align_bytes")
         rule = f"the DMA engine of {self.arch.name} needs multiples of {aligned_bytes} bytes"
         if params.loads == "dma":
-            check_alignment(problem, "ab", aligned_bytes, rule, "Pad it, or use loads = threads.")
+            check_alignment(
+                problem,
+                tiling.copied_as_given(problem),
+                aligned_bytes,
+                rule,
+                "Pad it, or use loads = threads.",
+            )
         elif size > 1:
             raise SimgemmError(
                 f"A cluster of {size} multicasts by DMA, but loads = threads (the default for a pitch that "
@@ -174,15 +197,20 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         problem, notes = self.problem, []
         if self.params.loads == "threads":
             notes.append("loads by threads stand in for the vendor's kernels for such pitches, roughly")
-        k_major = all(contiguous_axis(problem, operand) == "k" for operand in "ab")
+        k_major = all(contiguous_axis(problem, operand) == "k" for operand in tiling.copied_as_given(problem))
         if problem.element_bytes != 2 and not k_major:
             notes.append(f"any cost of transposing {problem.dtype} operands that are not K-major is left out")
         return notes
+
+    def orders_its_adds(self) -> bool:
+        return self.params.deterministic
 
     def library(self) -> str:
         return "MUTLASS" if _is_mp31(self.chip) else "CUTLASS"
 
     def objections(self) -> Iterator[str]:
+        if unprinted := list(beyond_printed_code(self.problem)):
+            return iter(unprinted)
         if _is_mp31(self.chip):
             return mutlass_objections(self.chip, self.params)
         return Build(self.problem, self.params).objections()
@@ -224,20 +252,64 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         problem, params = self.problem, self.params
         if params.schedule != "cooperative" or not params.persistent:
             raise SimgemmError("stream_k needs schedule = cooperative and persistent = true, as in CUTLASS.")
-        if problem.split_k > 1 or problem.promote_k or problem.scale_group_k:
-            raise SimgemmError(
-                "stream_k cuts k by itself, so it cannot go with split_k, promote_k or scales."
-            )
+        if problem.split_k > 1:
+            raise SimgemmError("stream_k cuts k by itself, so it cannot go with split_k.")
+        if isinstance(problem, Grouped):
+            raise SimgemmError("stream_k cannot go with op = grouped: the grouped scheduler cuts no tile.")
 
     def _check_groups_of_k(self) -> None:
         problem, params = self.problem, self.params
-        for name in ("scale_group_k", "promote_k"):
-            if (depth := getattr(problem, name)) and depth % params.tile_k:
+        for name, depth in (("scale_group_k", problem.scaled_k), ("promote_k", problem.promote_k)):
+            if depth and depth % params.tile_k:
                 raise SimgemmError(f"{name} = {depth} must be a multiple of tile_k = {params.tile_k}.")
+        if (
+            (depth := tiling.weights_sharing_a_scale(problem))
+            and depth % params.tile_k
+            and params.tile_k % depth
+        ):
+            raise SimgemmError(
+                f"tile_k = {params.tile_k} must divide the {depth} of k that share a scale, "
+                "or be a multiple of them."
+            )
         for axis in "mn":
-            group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
-            if group and side % group:
-                raise SimgemmError(f"scale_group_{axis} = {group} must divide tile_{axis} = {side}.")
+            if not _holds_whole_groups(problem, dict(params), axis):
+                group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
+                raise SimgemmError(
+                    f"scale_group_{axis} = {group} must divide tile_{axis} = {side}, or be a multiple of it."
+                )
+
+
+def _library_tiling(chip: Chip, values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the libraries that run narrow weights and groups on Hopper, if it suits the case and the chip."""
+    problem = chip.problem
+    if problem.widens_b:
+        chosen = machete_tiling(chip, values)
+    elif isinstance(problem, Grouped) and not _is_mp31(chip):
+        chosen = library_tiling(chip, problem, values)
+    else:
+        return {}
+    if given.keys() & {"cluster_m", "cluster_n"}:
+        chosen |= {"cluster_m": 1, "cluster_n": 1}
+    if problem.promote_k:
+        chosen.pop("tile_k", None)
+    if given.get("schedule", "cooperative") != "cooperative":
+        chosen.pop("stream_k", None)
+    if given.keys() & {"consumers", "persistent"}:
+        del chosen["schedule"]
+    chosen |= given
+    return (
+        chosen if ranked_tilings(chip, {**values, **chosen}) and _holds_whole_groups(problem, chosen) else {}
+    )
+
+
+def _holds_whole_groups(problem: Problem, values: Mapping[str, Any], axes: str = "mn") -> bool:
+    return all(
+        side_in_groups(
+            values[f"tile_{axis}"], getattr(problem, axis), getattr(problem, f"scale_group_{axis}")
+        )
+        == values[f"tile_{axis}"]
+        for axis in axes
+    )
 
 
 def _is_mp31(chip: Chip) -> bool:
@@ -246,7 +318,8 @@ def _is_mp31(chip: Chip) -> bool:
 
 def _plain_side(problem: Problem, axis: str) -> int:
     """At least 128, in whole groups of scales."""
-    return round_up(128, lcm(64, getattr(problem, f"scale_group_{axis}") or 1))
+    group = getattr(problem, f"scale_group_{axis}") or 1
+    return 128 if side_in_groups(128, getattr(problem, axis), group) == 128 else round_up(128, lcm(64, group))
 
 
 def _check_problem(problem: Problem, arch: Arch) -> None:
@@ -259,10 +332,12 @@ def _check_problem(problem: Problem, arch: Arch) -> None:
             f"{NAME} runs on the matrix unit, which takes {', '.join(accepted)}, not {problem.dtype}. Tensor "
             "kernels read f32 data as dtype = tf32; the kernel mutlass-two-stage multiplies it exactly."
         )
-    if problem.scale_group_k:
-        if problem.dtype not in ("e4m3", "e5m2") or problem.acc_dtype != "f32":
+    if problem.widens_b and "widen_passes" not in arch.kernels[NAME]:
+        raise SimgemmError(f"No kernel of {arch.name} converts {problem.dtype_b} weights to {problem.dtype}.")
+    if problem.scaled_k:
+        if problem.element_bytes != 1 or problem.epilogue_dtype != "f32":
             raise SimgemmError(
-                f"Scales need e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
+                f"Scales need int8, or e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
             )
         if problem.promote_k not in (None, problem.scale_group_k):
             raise SimgemmError(

@@ -44,9 +44,12 @@ class GroupTiles(Work):
         self.count = int(self._ends[-1])
         self._heights = _shared_heights(self._m, tile[0])
 
+    def group_at(self, positions: Array) -> Array:
+        return np.asarray(np.searchsorted(self._ends, positions, side="right"))
+
     def locate(self, positions: Array) -> Items:
         (tile_m, tile_n), (down, across) = self._tile, self._cluster
-        group = np.searchsorted(self._ends, positions, side="right")
+        group = self.group_at(positions)
         place, rank = np.divmod(positions - (self._ends - self._counts)[group], down * across)
         row, column, grid_rows = np.empty_like(place), np.empty_like(place), self._rows[group]
         for rows in np.unique(grid_rows).tolist():
@@ -54,6 +57,7 @@ class GroupTiles(Work):
             row[alike], column[alike] = self._order(place[alike], rows, self._columns)
         top, n0 = (row * down + rank % down) * tile_m, (column * across + rank // down) * tile_n
         m = np.clip(self._m[group] - top, 0, tile_m)
+        n = np.clip(self._problem.n - n0, 0, tile_n)
         items = Items(
             group=group,
             group_tile_rows=-(-self._m[group] // tile_m),
@@ -62,8 +66,9 @@ class GroupTiles(Work):
             k0=self._k0[group],
             m=m,
             script_m=self._heights[m],
-            n=np.clip(self._problem.n - n0, 0, tile_n),
-            k=self._k[group],
+            n=n,
+            # With no extent at all it would be a gap, and its cluster would wait for it.
+            k=np.maximum(self._k[group], m + n == 0),
         )
         more = self._more(positions, items) if self._more else {}
         return items.changed(

@@ -75,6 +75,10 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
         """What about this case lies outside the measurements behind the arch's error figure."""
         return []
 
+    def orders_its_adds(self) -> bool:
+        """Whether its atomic adds to one place always meet in the same order."""
+        return False
+
     def details(self) -> dict[str, Any]:
         """Tables for the report and the JSON, by title: the vendor's own view of the tiling."""
         return {}

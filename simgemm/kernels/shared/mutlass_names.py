@@ -60,7 +60,18 @@ def type_in_cpp(dtype: str, library: str) -> str:
     return _TYPES[dtype].format(library)
 
 
+def beyond_printed_code(problem: Problem) -> Iterator[str]:
+    kinds = {
+        "a grouped GEMM": problem.op != "gemm",
+        "an activation": problem.activation != "none",
+        "narrow weights": problem.widens_b,
+        "a dequantising epilogue": problem.scales_output or problem.dequantizes,
+    }
+    return (f"simgemm prints no code for {kind}" for kind, is_used in kinds.items() if is_used)
+
+
 def objections_to_problem(problem: Problem) -> Iterator[str]:
+    yield from beyond_printed_code(problem)
     if problem.split_k > 1:
         yield "it has no kernel that splits k"
     if problem.has_bias:

@@ -26,6 +26,10 @@ def mutlass_objections(chip: Chip, params: SpecializedParams) -> Iterator[str]:
     yield from objections_to_problem(problem)
     if problem.promote_k and not problem.scale_group_k:
         yield "it promotes sums only together with scales"
+    if params.stream_k:
+        yield "it has no stream-K scheduler"
+    if params.tile_m % (problem.scale_group_m or 1) or params.tile_n % (problem.scale_group_n or 1):
+        yield "its tiles hold whole groups of scales"
     for name, value in _ALWAYS.items():
         if values[name] != value:
             yield f"its warp-specialised kernel has {name} = {str(value).lower()}"

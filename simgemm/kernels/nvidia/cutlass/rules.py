@@ -127,6 +127,8 @@ class Build:
         sums_bytes = rows.tile * columns.tile * FORMATS[problem.acc_dtype].bytes / (1 + self.is_cooperative)
         if params.loads == "threads" and sums_bytes > _MOST_SUMS_BYTES_WITHOUT_TMA:
             yield "with loads = threads its consumers have fewer registers, and this tile spills"
+        if any(side.tile % self.scale_group(side) for side in self.sides):
+            yield "its tiles hold whole groups of scales"
         if problem.scale_group_k not in (None, params.tile_k):
             yield "its scaled kernel needs tile_k = scale_group_k"
         for side, sharing in ((rows, columns.cluster), (columns, rows.cluster)):

@@ -61,7 +61,7 @@ class Chip:
     """The arch, as this kernel sees it for one problem."""
 
     def __init__(self, problem: Problem, arch: Arch) -> None:
-        self.problem, self.arch = problem, arch
+        self.problem, self.arch, self.table = problem, arch, arch.kernels[NAME]
         self.instructions = self._instructions()
         self.accumulator_bytes = FORMATS[problem.acc_dtype].bits // 8
         self.smem_bytes = arch.capacity_bytes("smem") - self.count("reserved_smem_bytes")

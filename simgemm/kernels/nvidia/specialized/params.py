@@ -47,6 +47,10 @@ class SpecializedParams(Values):
         False,
         description="Whether blocks share out the first waves' K tiles, as CUTLASS's stream-K does.",
     )
+    deterministic: bool = Field(
+        True,
+        description="Whether stream-K adds a tile's pieces in rising k, or the middle ones as they come.",
+    )
     tile_order: Annotated[Literal["mutlass", "cutlass", "bands"], spelt()] = Field(
         description="`mutlass` snakes through bands. `cutlass` pads the grid to whole bands. `bands` is "
         "`cutlass` without the padding, for any `swizzle`."

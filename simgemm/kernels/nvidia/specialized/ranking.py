@@ -11,8 +11,10 @@ from simgemm.kernels.nvidia.specialized.chip import Chip
 from simgemm.kernels.nvidia.specialized.params import NAME, Choices
 from simgemm.kernels.nvidia.specialized.tiling import accumulator_bytes_of_group, groups_for, stages_that_fit
 from simgemm.kernels.shared.alignment import access_bytes
+from simgemm.kernels.shared.dequantizing import side_in_groups
 from simgemm.kernels.shared.space import covering
 from simgemm.numerics.formats import FORMATS, Array
+from simgemm.operators.grouped import LIST_OF_AXIS, Grouped
 
 _LONGEST_SIDE = 384
 _CLUSTERS = ((1, 1), (1, 2), (2, 1), (1, 4), (4, 1))
@@ -57,7 +59,7 @@ def _legal_tiles(chip: Chip, values: Mapping[str, Any]) -> Iterator[_Facts]:
     choices = []
     for axis in "mn":
         group = getattr(problem, f"scale_group_{axis}") or 1
-        usable = [side for side in sides if side % group == 0]
+        usable = [side for side in sides if side_in_groups(side, getattr(problem, axis), group) == side]
         enough = {
             *covering(usable, getattr(problem, axis)),
             *covering(tall & {*usable}, getattr(problem, axis)),
@@ -67,7 +69,7 @@ def _legal_tiles(chip: Chip, values: Mapping[str, Any]) -> Iterator[_Facts]:
     known = _tiles_met(
         tuple(chip.arch.kernels[NAME].items()),
         (chip.smem_bytes, chip.arch.capacity_bytes("registers"), chip.instructions),
-        tuple(problem.model_dump(exclude={"m", "n", "k", "batch"}).values()),
+        tuple(problem.model_dump(exclude={"m", "n", "k", "batch", *LIST_OF_AXIS.values()}).values()),
         tuple(values.items()),
     )
     for tile in product(*choices):
@@ -112,6 +114,13 @@ def _rough_cycles(
     blocks = (
         np.ceil(rows / down) * down * np.ceil(columns / across) * across * problem.batch * problem.split_k
     )
+    depth = problem.k
+    if isinstance(problem, Grouped) and problem.axis == "m":
+        lengths, counts = np.unique(problem.lengths, return_counts=True)
+        rows = np.ceil(lengths[-1] / m)
+        blocks = np.ceil(lengths / (m * down)[..., None]) @ counts * down * np.ceil(columns / across) * across
+    elif isinstance(problem, Grouped):
+        blocks, depth = blocks * problem.matrices, problem.k // problem.matrices + 1
     cores = np.array([max(1, chip.usable_cores(size)) for size in (down * across).tolist()])
     waves, depth_bytes = np.ceil(blocks / cores), k * problem.element_bytes
     multiply = m * n * k / matrix.macs_per_cycle[problem.dtype]
@@ -119,20 +128,24 @@ def _rough_cycles(
         read = m * n * (1 / instruction_m + 1 / instruction_n) * depth_bytes
         multiply = np.maximum(multiply, read / matrix.operand_bytes_per_cycle)
     multiply = multiply + alone * (matrix.latency_cycles + chip.cost("step_cycles"))
+    if problem.widens_b:
+        vector = arch.pipes[arch.pipe_for("vector")]
+        multiply = np.maximum(multiply, n * k * chip.cost("widen_passes") / (vector.elements_per_cycle or 1))
+    n_as_a = n * FORMATS[problem.dtype_b].bytes / problem.element_bytes
     fetched = (
-        (m / np.minimum(across, columns) + n / np.minimum(down, rows))
+        (m / np.minimum(across, columns) + n_as_a / np.minimum(down, rows))
         * depth_bytes
         * np.minimum(blocks, cores)
     )
     fetch = fetched / nearest.rate_bytes_per_cycle(arch.clock_mhz)
-    fill = (m + n) * depth_bytes / (load.bytes_per_cycle or 1)
+    fill = (m + n_as_a) * depth_bytes / (load.bytes_per_cycle or 1)
     if values["loads"] == "threads":
         fill = np.maximum(
             fill, (m + n) * depth_bytes / access_bytes(problem) / 32 * chip.cost("warp_copy_cycles")
         )
     # A little of the lesser costs always shows, which also breaks ties towards less traffic.
     step = np.maximum(np.maximum(multiply, fetch), np.maximum(fill, chip.cost("load_cycles"))) + 0.05 * fetch
-    loop = -(-problem.k // (k * problem.split_k)) * step
+    loop = -(-depth // (k * problem.split_k)) * step
     epilogue = m * n * FORMATS[problem.out_dtype].bytes / (store.bytes_per_cycle or 1)
     cycles: Array = np.where(
         ping_pong, loop + (waves - 1) * np.maximum(loop, epilogue) + epilogue, waves * (loop + epilogue)

@@ -5,17 +5,20 @@ from itertools import product
 from math import prod
 
 from simgemm.kernels.nvidia.specialized.chip import Chip, Share
+from simgemm.kernels.nvidia.specialized.groups import GroupGrid, add_group_table, has_group_table
 from simgemm.kernels.nvidia.specialized.orders import ClusterGrid
 from simgemm.kernels.nvidia.specialized.params import SpecializedParams
-from simgemm.kernels.nvidia.specialized.stream_k import LAST, WHOLE, FixUp, StreamGrid, partition
+from simgemm.kernels.nvidia.specialized.stream_k import FIRST, MIDDLE, ONE_STEP, FixUp, StreamGrid, partition
 from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes
+from simgemm.kernels.nvidia.specialized.weights import WIDE_SLOTS, Widener, pack_weights
 from simgemm.kernels.shared.alignment import access_bytes
 from simgemm.kernels.shared.dequantizing import cut_at_group
 from simgemm.kernels.shared.loops import first_rest_last
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
-from simgemm.kernels.shared.split_k import k_parts
+from simgemm.kernels.shared.split_k import k_parts, sums_dtype
+from simgemm.operators.grouped import Grouped
 from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Slot, Tile
-from simgemm.program.index import Position
+from simgemm.program.index import Index, Position
 from simgemm.support.integers import ceil_div
 
 _WARP_THREADS = 32
@@ -34,6 +37,7 @@ class _Consumer:
     next_turn: Semaphore
     epilogue: RegisterEpilogue
     fix_up: FixUp | None
+    widener: Widener | None
 
 
 class Schedule:
@@ -47,13 +51,18 @@ class Schedule:
         self.problem, self.params, self.chip, self.share, self.stages = problem, params, chip, share, stages
         self.load, self.vector = arch.pipe_for("load"), arch.pipe_for("vector")
         self.matrix = arch.matrix_pipe(problem.dtype)
-        self.group_k = problem.scale_group_k or problem.promote_k
+        self.group_k = problem.scaled_k or problem.promote_k
         self.instruction = (share.instruction_m, share.instruction_n, chip.instruction_k(params.tile_k))
         self.register_bytes = (
             (share.m * share.n * chip.accumulator_bytes * accumulator_copies(problem, params.scaling_order))
             + chip.count("other_register_bytes")
+            + int(WIDE_SLOTS * params.tile_k * share.n * problem.element_bytes) * problem.widens_b
         ) * params.consumers
 
+        if problem.widens_b:
+            pack_weights(program, params)
+        if has_group_table(chip):
+            add_group_table(program, chip)
         self.phase = self._add_phase(program)
         self.streams = isinstance(self.phase.work, StreamGrid)
         self.a = self.phase.ring("A", "a", "smem", (params.tile_m, params.tile_k), stages)
@@ -63,35 +72,51 @@ class Schedule:
         self.scales = [
             self.phase.ring(name, name, "smem", program.tensors[name].extent(whole), stages + 1)
             for name in ("scale_a", "scale_b")
-            if problem.scale_group_k
+            if problem.scaled_k
         ]
+        self.weight_scales = None
+        if problem.is_weight_only and (scales := program.tensors.get("scale_b")):
+            self.weight_scales = self.phase.ring("scale_b", "scale_b", "smem", scales.extent(whole), stages)
         self.consumers = self._make_consumers()
         self.phase.each_tile(self.issue)
 
     def _add_phase(self, program: Program) -> Phase:
-        params = self.params
-        grid = ClusterGrid(self.problem, params, k_parts(program, self.group_k or params.tile_k))
+        params, step_k = self.params, self.group_k or self.params.tile_k
+        grid: ClusterGrid | GroupGrid
+        if isinstance(self.problem, Grouped):
+            grid = GroupGrid(self.problem, params, step_k)
+        else:
+            grid = ClusterGrid(self.problem, params, k_parts(program, step_k))
         size = grid.cluster_size
         cores = self.chip.usable_cores(size)
         grid.blocks = cores if params.persistent else grid.count
         if not params.persistent:
             resident = self._resident_blocks()
             return program.phase(
-                "gemm", grid, cores=cores, blocks=grid.count, resident=resident, dynamic=True, cluster=size
+                "gemm",
+                grid,
+                cores=cores,
+                blocks=grid.count,
+                resident=resident,
+                dynamic=True,
+                cluster=size,
+                launches=True,
             )
-        steps = ceil_div(self.problem.k, params.tile_k)
-        if params.stream_k and (
-            runs := partition(grid.count // size, steps, cores // size, grid.clusters_along_raster)
+        steps = ceil_div(self.problem.k, step_k)
+        if (
+            params.stream_k
+            and isinstance(grid, ClusterGrid)
+            and (runs := partition(grid.count // size, steps, cores // size, grid.clusters_along_raster))
         ):
-            work = StreamGrid(grid, runs, cores, params.tile_k)
+            work = StreamGrid(grid, runs, cores, step_k)
             return program.phase("gemm", work, cores=work.blocks, cluster=size)
-        return program.phase("gemm", grid, cores=cores, cluster=size)
+        return program.phase("gemm", grid, cores=cores, cluster=size, launches=True)
 
     def _resident_blocks(self) -> int:
         chip, params = self.chip, self.params
         smem = self.stages * stage_bytes(self.problem, params.tile_m, params.tile_n, params.tile_k)
         smem += chip.count("reserved_smem_bytes") + self._staging_bytes
-        smem += 4 * (params.tile_m + params.tile_n) * (self.stages + 1) * bool(self.problem.scale_group_k)
+        smem += 4 * (params.tile_m + params.tile_n) * (self.stages + 1) * bool(self.problem.scaled_k)
         registers = self.register_bytes + chip.count("other_register_bytes")
         if self.problem.beta:
             registers += params.tile_m * params.tile_n * chip.accumulator_bytes
@@ -111,11 +136,11 @@ class Schedule:
         shape, dtype, slots = (share.m, share.n), self.problem.acc_dtype, params.consumers // len(corners)
         consumers = []
         for at, (name, corner) in enumerate(zip(names, corners, strict=True)):
-            acc = phase.ring(f"{name}'s sum", "d", "registers", shape, slots, dtype=dtype)
+            acc = phase.ring(f"{name}'s sum", "d", "registers", shape, slots, dtype=sums_dtype(self.problem))
             partial = None
             if accumulator_copies(self.problem, params.scaling_order) > 1:
                 partial = phase.ring(f"{name}'s partial sum", "d", "registers", shape, slots, dtype=dtype)
-            fix_up = FixUp(phase, acc, corner) if self.streams else None
+            fix_up = FixUp(phase, acc, corner, params.deterministic) if self.streams else None
             epilogue = RegisterEpilogue(
                 phase,
                 acc,
@@ -130,8 +155,13 @@ class Schedule:
             free = Semaphore(f"stage released by {name}", self.stages, "slot", scope="cluster", barrier=True)
             m, n = (corner[0], share.m), (corner[1], share.n)
             next_turn = turns[(at + 1) % len(turns)]
+            widener = (
+                Widener(phase, chip, name, self.b, self.weight_scales, n) if self.problem.widens_b else None
+            )
             consumers.append(
-                _Consumer(name, m, n, acc, partial, full, free, turns[at], next_turn, epilogue, fix_up)
+                _Consumer(
+                    name, m, n, acc, partial, full, free, turns[at], next_turn, epilogue, fix_up, widener
+                )
             )
         return consumers
 
@@ -142,28 +172,33 @@ class Schedule:
             if params.cluster_m * params.cluster_n > 1:
                 setup += cost("cluster_sync_cycles")
             tile.agent("producer").spend(setup)
+        if has_group_table(self.chip):
+            with tile.loop(tile.column("switches")):
+                tile.agent("producer").spend(cost("group_switch_cycles"))
         tile.agent("producer").spend(cost("tile_cycles"))
         for consumer in self.consumers:
             tile.agent(consumer.name).spend(cost("tile_cycles"))
             tile.agent(consumer.name).wait(consumer.acc.free)
-        if self.group_k:
-            self._sum_in_groups(tile, self.group_k)
+        if not self.phase.work.open_axes:
+            steps: Position = ceil_div(tile.k, self.group_k or params.tile_k)
         else:
-            steps = tile.column("steps") if self.streams else ceil_div(tile.k, params.tile_k)
+            steps = 1 if tile.variant == ONE_STEP else tile.column("steps")
+        if self.group_k:
+            self._sum_in_groups(tile, self.group_k, steps - 1)
+        else:
             self._multiply(tile, 0, steps, True, None)
         for consumer in self.consumers:
             agent = tile.agent("consumer in epilogue" if params.schedule == "ping-pong" else consumer.name)
             agent.wait(consumer.acc.full)
             if consumer.fix_up:
                 consumer.fix_up.issue(tile, agent)
-            if tile.variant in (WHOLE, LAST):
+            if tile.variant not in (FIRST, MIDDLE):
                 agent.spend(cost("epilogue_cycles"))
                 consumer.epilogue.issue(agent)
             agent.signal(consumer.acc.free)
 
-    def _sum_in_groups(self, tile: Tile, group_k: int) -> None:
+    def _sum_in_groups(self, tile: Tile, group_k: int, last: Position) -> None:
         """Each K group is summed by the matrix unit, and joins the rest on the vector pipe."""
-        last = (tile.k - 1) // group_k
         steps = group_k // self.params.tile_k
         rescales = self.consumers[0].partial is None
 
@@ -182,12 +217,14 @@ class Schedule:
             if not rescales:
                 agent = tile.agent(consumer.name)
                 agent.vector(self.vector, "zero", [], consumer.acc[0], m=consumer.m, n=consumer.n)
-        peeled = int(rescales and last > 0)
+        is_alone = not isinstance(last, Index) and last == 0
+        peeled = int(rescales and not is_alone)
         if peeled:
             group(0, steps, True)
         with tile.loop(last - peeled) as before:
             group(before + peeled, steps, False)
-        group(last, ceil_div(tile.k - last * group_k, self.params.tile_k), not last)
+        rest = group_k if self.phase.work.open_axes else (tile.k - 1) % group_k + 1
+        group(last, ceil_div(rest, self.params.tile_k), is_alone)
         for consumer in self.consumers:
             if rescales:
                 self._on_vector(tile.agent(consumer.name), consumer, "scale", [last])
@@ -235,6 +272,8 @@ class Schedule:
         for ring in self.scales if group is not None else ():
             assert group is not None
             producer.load(self.load, ring[group], m=m, n=n, k=k)
+        if self.weight_scales:
+            producer.load(self.load, self.weight_scales[index], m=m, n=n, k=k)
         producer.load(self.load, self.a[index], m=m, k=k, multicast=params.cluster_n)
         # A pipe's ops end in order, so the last one's signal stands for the whole stage.
         full = [consumer.full for consumer in self.consumers]
@@ -256,12 +295,16 @@ class Schedule:
         if is_last and not self.group_k:
             signals.append(consumer.acc.full)
         agent.spend(cost("step_cycles"))
+        b = self.b[index].at(0, consumer.n[0])
+        if consumer.widener:
+            b = consumer.widener.issue(agent, index)
+            signals.append(b.ring.free)
         if takes_turns:
             agent.wait(consumer.turn)
         agent.mma(
             self.matrix,
             self.a[index].at(consumer.m[0], 0),
-            self.b[index].at(0, consumer.n[0]),
+            b,
             (consumer.partial or consumer.acc)[0],
             m=consumer.m,
             n=consumer.n,

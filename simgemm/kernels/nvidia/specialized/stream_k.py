@@ -12,8 +12,8 @@ from simgemm.program import Agent, Items, Phase, Ring, Semaphore, Shape, Tile, W
 from simgemm.program.script import OPEN
 from simgemm.support.integers import ceil_div, pieces
 
-WHOLE, FIRST, MIDDLE, LAST = range(4)
-"""Which part of its output tile's k a work item has: its variant."""
+WHOLE, FIRST, MIDDLE, LAST, ONE_STEP = range(5)
+"""Which part of its output tile's k a work item has: its variant. A whole k of one step has no loop."""
 
 FEWEST_STEPS = 8
 _MOST_GROUPS = 8
@@ -68,36 +68,42 @@ def _moved(cut: int, steps: int) -> int:
 
 
 class StreamGrid(Work):
-    """Each cluster's pieces first, then its whole tiles. `piece` numbers each block's pieces in rising k."""
+    """Each cluster's pieces first, then its whole tiles. `piece` numbers each block's pieces in rising k.
+
+    `first_piece` is that of the tile's first, and `middles` counts those between its first and its last.
+    """
 
     open_axes = "k"
 
-    def __init__(self, grid: ClusterGrid, runs: list[list[Piece]], cores: int, tile_k: int) -> None:
-        self._grid, self._size, self._tile_k = grid, grid.cluster_size, tile_k
+    def __init__(self, grid: ClusterGrid, runs: list[list[Piece]], cores: int, step_k: int) -> None:
+        self._grid, self._size, self._step_k = grid, grid.cluster_size, step_k
         self.split_tiles = 1 + max(piece.tile for run in runs for piece in run)
         workers = cores // self._size if self.split_tiles * self._size < grid.count else len(runs)
         self.blocks = workers * self._size
         numbers = {
             piece: number for number, piece in enumerate(sorted(piece for run in runs for piece in run))
         }
-        table = np.zeros((max(map(len, runs)), workers, 4), np.int64)
+        counts = Counter(piece.tile for piece in numbers)
+        firsts = {piece.tile: number for piece, number in reversed(numbers.items())}
+        table = np.zeros((max(map(len, runs)), workers, 6), np.int64)
         for unit, run in enumerate(runs):
             for step, piece in enumerate(run):
-                table[step, unit] = (*piece, numbers[piece])
-        self._pieces = table.reshape(-1, 4)
+                table[step, unit] = (*piece, numbers[piece], firsts[piece.tile], counts[piece.tile] - 2)
+        self._pieces = table.reshape(-1, 6)
         self.count = len(self._pieces) * self._size + grid.count - self.split_tiles * self._size
 
     def locate(self, positions: Array) -> Items:
         turn, rank = np.divmod(positions, self._size)
         is_piece = turn < len(self._pieces)
-        tile, first, stop, number = self._pieces[np.where(is_piece, turn, 0)].T
+        tile, first, stop, number, first_piece, middles = self._pieces[np.where(is_piece, turn, 0)].T
         tile = np.where(is_piece, tile, turn - len(self._pieces) + self.split_tiles)
         items = self._grid.locate(tile * self._size + rank)
-        k0 = first * self._tile_k * is_piece
-        k1 = np.where(is_piece, np.minimum(stop * self._tile_k, items.k), items.k)
+        k0 = first * self._step_k * is_piece
+        k1 = np.where(is_piece, np.minimum(stop * self._step_k, items.k), items.k)
         variant = np.where(k0 > 0, np.where(k1 < items.k, MIDDLE, LAST), np.where(k1 < items.k, FIRST, WHOLE))
-        steps = -(-(k1 - k0) // self._tile_k)
+        steps = -(-(k1 - k0) // self._step_k)
         cut = items.changed(k0=k0, k=k1 - k0, variant=variant, steps=steps, piece=number * self._size + rank)
+        cut = cut.changed(first_piece=first_piece * self._size + rank, middles=middles)
         return cut.changed(first=1 * (positions < self.blocks)).only(items.real & (k1 > k0))
 
     def census(self) -> Counter[Shape]:
@@ -113,9 +119,10 @@ class StreamGrid(Work):
 
 
 class FixUp:
-    """One consumer group's part in adding a tile's pieces, in rising k, through a workspace."""
+    """One consumer group's part in adding a tile's pieces through a workspace."""
 
-    def __init__(self, phase: Phase, acc: Ring, corner: tuple[int, int]) -> None:
+    def __init__(self, phase: Phase, acc: Ring, corner: tuple[int, int], in_order: bool) -> None:
+        self._in_order = in_order
         program, arch = phase.program, phase.program.arch
         self._acc, self._corner, self._cluster = acc, corner, phase.cluster
         self._load, self._vector, self._store = (
@@ -145,10 +152,18 @@ class FixUp:
         """After the last piece, the accumulator holds the whole sum."""
         piece, (rows, columns) = tile.column("piece"), self._acc.shape
         n = (self._corner[1], columns)
+        if self._in_order:
+            awaited, done = self._added[piece], self._added[piece + self._cluster]
+        else:
+            # The first piece's count lets the middle ones start, and the second's counts for the last.
+            start = tile.column("first_piece")
+            started, done = self._added[start], self._added[start + self._cluster]
+            awaited = started if tile.variant == MIDDLE else done
         if tile.variant in (MIDDLE, LAST):
-            self.wait_for_earlier(agent, self._added[piece])
+            with tile.loop(1 if self._in_order or tile.variant == MIDDLE else tile.column("middles") + 1):
+                self.wait_for_earlier(agent, awaited)
         if tile.variant in (FIRST, MIDDLE):
-            done, m = self._added[piece + self._cluster], (self._corner[0], rows)
+            m = (self._corner[0], rows)
             agent.store(
                 self._store,
                 self._acc[0],
@@ -159,6 +174,9 @@ class FixUp:
                 signal=done,
             )
             agent.drain(self._store)
+        if tile.variant == FIRST and not self._in_order:
+            with tile.loop(tile.column("middles")):
+                agent.signal(started)
         if tile.variant == LAST:
             ring = self._earlier
             for number, (top, height) in enumerate(pieces(rows, self._height)):

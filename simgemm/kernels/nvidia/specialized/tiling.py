@@ -1,24 +1,36 @@
 """The values that go with a tile."""
 
 from collections.abc import Mapping
-from math import gcd
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.params import Choices
 from simgemm.kernels.shared.alignment import access_bytes
+from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
+from simgemm.program.tensors import extent_of
 from simgemm.support.integers import ceil_div, round_up
 
 _CONFIGURATION = {"tile_m", "tile_n", "tile_k", "schedule"}
 
 
 def stage_bytes(problem: Problem, tile_m: int, tile_n: int, tile_k: int) -> int:
-    return int((tile_m + tile_n) * tile_k * problem.element_bytes) or 1
+    return int((tile_m * problem.element_bytes + tile_n * FORMATS[problem.dtype_b].bytes) * tile_k) or 1
+
+
+def copied_as_given(problem: Problem) -> str:
+    """The inputs whose pitch matters: narrow weights are packed."""
+    return "a" if problem.widens_b else "ab"
+
+
+def weights_sharing_a_scale(problem: Problem) -> int | None:
+    """Along k."""
+    return (FORMATS[problem.dtype_b].block or problem.scale_group_k) if problem.is_weight_only else None
 
 
 def accumulator_copies(problem: Problem, scaling_order: str) -> int:
-    if problem.scale_group_k:
+    if problem.scaled_k:
         return 1 if scaling_order == "iterative" else 2
     return 2 if problem.promote_k else 1
 
@@ -28,12 +40,15 @@ def conventions(chip: Chip, given: Mapping[str, Any]) -> Choices:
     problem, aligned_bytes = chip.problem, chip.count("dma_align_bytes")
     # One who names a configuration asks whether the library can run it. One who names none asks for a time.
     may_fall_back = chip.count("falls_back_to_thread_loads") or not given.keys() & _CONFIGURATION
-    misaligned = access_bytes(problem) < aligned_bytes and may_fall_back
+    misaligned = access_bytes(problem, copied_as_given(problem)) < aligned_bytes and may_fall_back
     stages_d = chip.count("staging_bytes") and access_bytes(problem, "c") >= aligned_bytes
     depth = int(chip.count("default_tile_k_bytes") / problem.element_bytes)
-    if group_k := problem.scale_group_k or problem.promote_k:
+    if group_k := problem.scaled_k or problem.promote_k:
         depth = max(gcd(2 * depth if chip.count("takes_turns") else depth, group_k), 1)
+    if (group_k := weights_sharing_a_scale(problem)) and depth % group_k:
+        depth = gcd(depth, group_k)
     return {
+        **({"swap_ab": True} if problem.widens_b else {}),
         "tile_k": round_up(max(depth, 1), int(MIN_DEPTH_BYTES / problem.element_bytes)),
         "tile_order": "mutlass" if chip.count("snaking_order") else "bands",
         "swizzle": max(1, chip.count("default_swizzle")),
@@ -48,7 +63,11 @@ def stages_that_fit(chip: Chip, values: Mapping[str, Any]) -> int:
     problem, tile_m, tile_n = chip.problem, values["tile_m"], values["tile_n"]
     room = chip.smem_bytes - (chip.count("staging_bytes") if values["epilogue"] == "staged" else 0)
     scales = 0
-    if problem.scale_group_k:
+    if problem.is_weight_only:
+        for each in (each for each in problem.operands() if each.name == "scale_b"):
+            extent = extent_of(each.axes, each.groups, (tile_m, tile_n, values["tile_k"]))
+            scales = int(prod(extent) * FORMATS[each.dtype].bytes)
+    elif problem.scaled_k:
         rows, columns = problem.scale_group_m or 1, problem.scale_group_n or 1
         scales = 4 * (ceil_div(tile_m, rows) + ceil_div(tile_n, columns))
     return (room - scales) // (stage_bytes(problem, tile_m, tile_n, values["tile_k"]) + scales)
