@@ -16,7 +16,7 @@ from simgemm.support.errors import SimgemmError
 
 if TYPE_CHECKING:
     from simgemm.values.races import Race
-    from simgemm.values.verification import Verification
+    from simgemm.values.verification import Quantization, Verification
 
 RATIO_COLUMNS = "Ratio columns"
 """The title in `details` of the busy shares under the vendor's names."""
@@ -37,6 +37,7 @@ class Outcome:
     output: Array | None = None
     verification: "Verification | None" = None
     races: "list[Race]" = field(default_factory=list)
+    quantization: "Quantization | None" = None
 
     @property
     def case(self) -> dict[str, Any]:
@@ -163,4 +164,5 @@ class Outcome:
             "verification": self.verification and asdict(self.verification),
             "races": [asdict(race) for race in self.races],
             "details": self.details,
+            **({"quantization": asdict(self.quantization)} if self.quantization else {}),
         }

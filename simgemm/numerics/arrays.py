@@ -74,6 +74,8 @@ def _converted(part: Array, target: Format, name: str) -> Array:
         raise SimgemmError(
             f"{name} is {part.dtype.name} and holds {wide[wrong][0]:g}, which {target.name} lacks. "
             f"Convert it to {target.storage_name} first, or name a type that holds it."
+            + " With scale_group_n = 1 and no scales, floats are quantised."
+            * (target.is_integer and name in ("a", "b"))
         )
     return rounded
 

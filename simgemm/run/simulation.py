@@ -12,7 +12,7 @@ from simgemm.engine.running import Folds
 from simgemm.operators import INPUT_NAMES
 from simgemm.run.result import Result
 from simgemm.support.errors import SimgemmError
-from simgemm.values.by_operator import operands_for, verify_output
+from simgemm.values.by_operator import HANDLING, operands_for, verify_output
 from simgemm.values.executor import check_computable, compute, find_races
 from simgemm.values.seeded import seeded_inputs
 
@@ -96,6 +96,7 @@ def run_layers(
     result = time_case(case, fast, engine)
     output, result.races = compute(program, inputs)
     result.verification = verify_output(program, inputs, output) if verify else None
+    result.quantization = HANDLING[case.problem.op].quantization(program, arrays, inputs, output)
     result.output = operands.shaped_output(case.problem, arrays, output)
     return result
 

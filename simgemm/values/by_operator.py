@@ -13,7 +13,8 @@ from simgemm.values.attention import reference as attention_reference
 from simgemm.values.gemm import grouped
 from simgemm.values.gemm import operands as gemm_operands
 from simgemm.values.gemm import reference as gemm_reference
-from simgemm.values.verification import Checked, Verification, summed_up
+from simgemm.values.gemm.quantized import quantization_error
+from simgemm.values.verification import Checked, Quantization, Verification, summed_up
 
 Arrays = Mapping[str, Array]
 
@@ -31,11 +32,12 @@ class Operands(Protocol):
 class Handling(NamedTuple):
     operands: Operands
     check_output: Callable[[AnyProgram, Arrays, Array], Iterator[Checked]]
+    quantization: Callable[[AnyProgram, Arrays, Arrays, Array], Quantization | None] = lambda *_: None
 
 
 HANDLING = {
-    "gemm": Handling(gemm_operands, gemm_reference.check_output),
-    "grouped": Handling(grouped, grouped.check_output),
+    "gemm": Handling(gemm_operands, gemm_reference.check_output, quantization_error),
+    "grouped": Handling(grouped, grouped.check_output, quantization_error),
     "attention": Handling(attention_operands, attention_reference.check_output),
 }
 

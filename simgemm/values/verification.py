@@ -38,6 +38,24 @@ class Verification:
         )
 
 
+@dataclass(frozen=True)
+class Quantization:
+    """How far the output is from the float64 result of the arrays as they were given."""
+
+    operands: dict[str, str]
+    """Each one that was quantised, with its new type."""
+    relative_error: float
+    """The RMS of the errors, over that of the result."""
+    largest_error: float
+
+    def __str__(self) -> str:
+        made = " and ".join(f"{name.upper()} to {dtype}" for name, dtype in self.operands.items())
+        return (
+            f"quantised {made}: against float64 on the given arrays, relative RMS error "
+            f"{self.relative_error:.3g}, largest error {self.largest_error:.3g}"
+        )
+
+
 class Checked(NamedTuple):
     """A part of an output."""
 

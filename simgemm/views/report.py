@@ -122,6 +122,8 @@ def verdicts(result: Outcome) -> Iterator[tuple[str, str]]:
         yield "" if number else "RACES", str(race)
     if len(result.races) > _MOST_RACES:
         yield "", f"And {len(result.races) - _MOST_RACES} more."
+    if result.quantization:
+        yield "Error", str(result.quantization)
     if result.verification is None:
         yield "Verify", "not asked for"
     elif result.verification.passed and result.races:

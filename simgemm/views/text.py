@@ -7,7 +7,10 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from simgemm.operators.values import LengthList
 from simgemm.support.terminal import printable
+
+_MOST_LENGTHS = 16
 
 _NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?( ?(%|x|B|[KMGTP]iB|[num]?s|GB/s))?|-?")
 _GAP = "  "
@@ -53,6 +56,8 @@ def cell_text(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return number_text(value)
+    if isinstance(value, LengthList):
+        return str(value) if len(value) <= _MOST_LENGTHS else f"{LengthList(value[:_MOST_LENGTHS])} ..."
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value))
     return "" if value is None else printable(str(value))

@@ -337,7 +337,8 @@ def _check_problem(problem: Problem, arch: Arch) -> None:
     if problem.scaled_k:
         if problem.element_bytes != 1 or problem.epilogue_dtype != "f32":
             raise SimgemmError(
-                f"Scales need int8, or e4m3 or e5m2 summed in f32, not {problem.dtype} in {problem.acc_dtype}."
+                f"Scales need e4m3 or e5m2 summed in f32, or int8, "
+                f"not {problem.dtype} in {problem.acc_dtype}."
             )
         if problem.promote_k not in (None, problem.scale_group_k):
             raise SimgemmError(
