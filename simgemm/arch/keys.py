@@ -17,8 +17,8 @@ _SECTIONS: dict[str, type[BaseModel]] = {
     "buffers": Buffer,
     "accuracy": Accuracy,
 }
-_WORDS = ("role", "mark", "arithmetic")
 _BY_TYPE = ("macs_per_cycle", "latency_cycles_of", "pj_per_mac")
+_WORDS = ("role", "mark", "arithmetic", "dataflow")
 
 
 def own_keys(

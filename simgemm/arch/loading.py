@@ -24,7 +24,16 @@ MAX_EXTENDS = 32
 
 _MOST = {r".*\.shared_by_cores": MAX_CORES, r"buffers\..*": MAX_BUFFER_BYTES}
 _RATE_WORDS = ("per_cycle", "gb_per_s", "clock_mhz")
-_SPEED_WORDS = (*_RATE_WORDS, "cycles", "slowdown", "clock_droop", "launch_us", "power.")
+_SPEED_WORDS = (
+    *_RATE_WORDS,
+    "cycles",
+    "slowdown",
+    "clock_droop",
+    "launch_us",
+    "queue",
+    "in_flight",
+    "power.",
+)
 _OTHER_BANDWIDTH = {"gb_per_s": "bytes_per_cycle", "bytes_per_cycle": "gb_per_s"}
 
 
@@ -71,7 +80,7 @@ def full_key(arch: Arch, short_key: str, where: str = "set") -> str:
     values = {
         key: value
         for key, value in flatten(arch.model_dump(exclude={"format_version", "accuracy", "sources"}))
-        if not isinstance(value, str) or key.endswith(".arithmetic")
+        if not isinstance(value, str) or key.endswith((".arithmetic", ".dataflow"))
     }
     if short_key in values or is_retired(short_key):
         return short_key
@@ -151,6 +160,7 @@ def _read(path: Path, children: tuple[Path, ...]) -> tuple[dict[str, Any], dict[
     if parent := _parent(path, own):
         table, provenance = _read(parent, (*children, path.resolve()))
         table.pop("accuracy", None)
+        table.pop("simple_tile_side", None)
     own = own_keys(own, table, f"in {path}")
     own.pop("extends", None)
     own.pop("format_version", None)

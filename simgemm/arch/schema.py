@@ -23,6 +23,7 @@ FORMAT_VERSION = 2
 MAX_CORES = 4096
 
 Role = Literal["load", "move", "matrix", "vector", "special", "store"]
+Dataflow = Literal["weight-stationary", "input-stationary", "output-stationary"]
 Mark = Literal["documented", "derived", "measured", "fitted", "assumed"]
 _STAND_INS: dict[Role, Role] = {"store": "load", "special": "vector"}
 
@@ -119,6 +120,16 @@ class Pipe(Part):
     outside_cycles_per_line: NonNegativeFloat = Field(0, description="Time for a line past a matrix's edge.")
 
     macs_per_cycle: dict[TypeKey, PositiveFloat] = Field({}, description="Multiply-adds, by input type.")
+    array_rows: int | None = Field(None, gt=0, description="Rows of cells, if it is a systolic array.")
+    array_columns: int | None = Field(None, gt=0, description="Columns of those cells.")
+    dataflow: Dataflow = Field(
+        "weight-stationary",
+        description="What stays in the cells: B (`weight-stationary`), A (`input-stationary`) or the sums "
+        "(`output-stationary`).",
+    )
+    overlaps_folds: bool = Field(
+        False, description="Whether the array fills for its next fold while it works on one and drains."
+    )
     latency_cycles_of: dict[TypeKey, NonNegativeFloat] = Field(
         {}, description="Latencies for given input types."
     )
@@ -136,6 +147,12 @@ class Pipe(Part):
     elements_per_cycle_of: dict[str, PositiveFloat] = Field(
         {}, description="Rates of given instructions, such as `exp`, where they differ."
     )
+
+    @model_validator(mode="after")
+    def _has_both_sides(self) -> Self:
+        if (self.array_rows is None) != (self.array_columns is None):
+            raise ValueError("give both of array_rows and array_columns, or neither")
+        return self
 
 
 class Level(Record):
@@ -257,6 +274,11 @@ class Arch(Record):
         0, description="From a flag's setting by a cube or vector core until another core sees it."
     )
     default_kernel: str = Field("simple", description="The kernel of a case that names none.")
+    simple_tile_side: int | None = Field(
+        None,
+        gt=0,
+        description="Holds each side of `simple`'s default tile, for cases worked by hand. Never inherited.",
+    )
     buffers: dict[str, Buffer] = Field(min_length=1, description="Each core's buffers, by name.")
     pipes: dict[str, Pipe] = Field(min_length=1, description="Each core's pipes, by name.")
     memory: dict[str, Level] = Field(min_length=1, description="The levels, nearest to the cores first.")

@@ -14,6 +14,7 @@ from simgemm.arch.loading import at_own_speeds
 from simgemm.cases.names import all_spellings, expand, set_key, spellings
 from simgemm.kernels import blaming, guarded, kernel_from_file, kernel_named, kernel_names
 from simgemm.kernels.shared.kernel import AnyKernel, Kernel
+from simgemm.kernels.shared.trials import best_of_trials
 from simgemm.operators import OPERATORS
 from simgemm.operators.operator import Operator
 from simgemm.operators.values import Values
@@ -113,8 +114,11 @@ class Request:
         family, problem = self.family, self.problem
         self.check_support()
         with blaming(family.file):
-            defaults = family.defaults(problem, self.tiling_arch or self.arch, self.given)
-            params = _validate(family.Params, defaults | self.given, {})
+            arch = self.tiling_arch or self.arch
+            # A user's kernel may build on a shipped one, but its own defaults hold.
+            is_own = vars(family).get("is_guarded")
+            given = self.given if is_own else best_of_trials(family, problem, arch, self.given)
+            params = _validate(family.Params, {**family.defaults(problem, arch, given), **given}, {})
             kernel = family(problem, params, self.arch)
             kernel.check()
             program = Program(problem, self.arch)

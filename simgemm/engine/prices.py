@@ -6,6 +6,7 @@ from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from simgemm.arch import Arch, Pipe
+from simgemm.engine.systolic import array_time
 from simgemm.operators.operator import AXES
 from simgemm.program import Op, Region, Tensor
 from simgemm.program.tensors import Box
@@ -36,7 +37,8 @@ class Price:
     """What it copies of its tensor, without padding."""
     queued_cycles: float | None = None
     """How much of its work may remain when its agent goes on; None for all."""
-    padding_share: float = 0
+    array_macs: float = 0
+    """On a systolic array, its multiply-adds with those of the cells that it leaves empty."""
     shared_fetch: SharedFetch = SharedFetch()  # noqa: RUF009 (it cannot change)
     last_awaited_level: int = _EVERY_LEVEL
     """Levels past this one do their part after the op has ended."""
@@ -113,15 +115,17 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     cycles = macs / pipe.macs_per_cycle[operand.name]
     m, n, k = op.instruction or size
     instructions = macs / (m * n * k)
+    latency, array_macs = pipe.latency_cycles_of.get(operand.name, pipe.latency_cycles), 0
+    if pipe.array_rows:
+        array = array_time(pipe, pipe.macs_per_cycle[operand.name], *size)
+        cycles, array_macs = max(cycles, float(array.hold_cycles)), array.macs
+        latency += array.latency_cycles
     if pipe.operand_bytes_per_cycle:
         feeding = instructions * (m + n) * k / pipe.operand_bytes_per_cycle
         if pipe.operand_fill_bytes_per_cycle:
             feeding += (size[0] + size[1]) * size[2] / pipe.operand_fill_bytes_per_cycle
         cycles = max(cycles, feeding * operand.bytes)
-    price = Price(
-        pipe.overhead_cycles + cycles, pipe.latency_cycles_of.get(operand.name, pipe.latency_cycles)
-    )
-    price.padding_share = 1 - prod(op.product_size(op.inside)) / macs
+    price = Price(pipe.overhead_cycles + cycles, latency, array_macs=array_macs)
     if op.cycles is not None:
         price.hold_cycles, price.latency_cycles = op.cycles, 0
     if pipe.queue_instructions:

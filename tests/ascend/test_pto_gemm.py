@@ -31,7 +31,7 @@ def case_of(**values):
     ("values", "blocks", "panel", "base", "steps", "scales", "l1_kib"),
     [
         (CUBED | {"arch": "ascend-910b1"}, 24, (1536, 1024), (128, 256, 64), 4, None, 384),
-        (CUBED | {"dtype": "mxfp8_e5m2"}, 32, (1536, 768), (128, 256, 128), 4, 8, 480),
+        (CUBED | {"dtype": "mxfp8_e5m2", "blocks": 32}, 32, (1536, 768), (128, 256, 128), 4, 8, 480),
         (GUIDE, 32, (512, 1024), (256, 256, 256), 2, 4, 320),
     ],
 )

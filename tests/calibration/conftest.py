@@ -4,6 +4,7 @@ import pytest
 CHIP = """
 cores = 1
 clock_mhz = 1000
+simple_tile_side = 32
 launch_us = { value = 1, fit = [0.1, 10] }
 
 [buffers]

@@ -62,7 +62,7 @@ def test_a_serialised_step_loads_only_once_its_own_wgmmas_have_ended(serial):
 
 
 def test_without_pipelining_b_is_asked_for_after_a_has_arrived():
-    trace = run(stages=1).trace
+    trace = run(tile="128x128x64", stages=1).trace
     assert trace.issue[1] > trace.end[0]
 
 

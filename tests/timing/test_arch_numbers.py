@@ -17,6 +17,7 @@ SLOW_L2 = {"l2.bytes_per_cycle": 8}
 MERGING = SLOW_L2 | {"l2.merge_cores": 4}
 # The pipe is slow on A's many runs and the memory on B's bytes, so it pays to have both under way.
 TAKING_TURNS = {"load.cycles_per_run": 32, "dram.bytes_per_cycle": 8}
+SYSTOLIC = {"set": {"matrix.array_rows": 16, "matrix.array_columns": 16}}
 SLOWER, FASTER = 1, -1
 
 # For each field: its key, a new value, which way the time must move, and what it needs to have an effect.
@@ -24,6 +25,7 @@ PROBES = {
     "Arch.cores": ("cores", 1, SLOWER),
     "Arch.clock_mhz": ("clock_mhz", 500, SLOWER),
     "Arch.launch_us": ("launch_us", 1, SLOWER),
+    "Arch.simple_tile_side": ("simple_tile_side", 16, SLOWER),
     "Arch.start_cycles": ("start_cycles", 100, SLOWER),
     "Arch.clock_droop": ("clock_droop", 0.3, SLOWER),
     "Arch.kernels": ("triton-tma.epilogue_cycles", 5000, SLOWER, HOPPER),
@@ -53,6 +55,9 @@ PROBES = {
     "Pipe.queueing_power": ("load.queueing_power", 2, FASTER, {"stages": 1}),
     "Pipe.operand_fill_bytes_per_cycle": ("tensor.operand_fill_bytes_per_cycle", 4, SLOWER, HOPPER),
     "Pipe.macs_per_cycle": ("macs_per_cycle.f16", 64, SLOWER),
+    "Pipe.array_rows": ("matrix.array_rows", 64, SLOWER, SYSTOLIC),
+    "Pipe.array_columns": ("matrix.array_columns", 64, SLOWER, SYSTOLIC),
+    "Pipe.overlaps_folds": ("matrix.overlaps_folds", True, FASTER, SYSTOLIC),
     "Pipe.operand_bytes_per_cycle": ("matrix.operand_bytes_per_cycle", 8, SLOWER),
     "Pipe.queue_instructions": (
         "tensor.queue_instructions",

@@ -50,7 +50,9 @@ def problem_case(layers: list[Layer], other_cells: Mapping[str, str], keeps_tili
     named: dict[str, Any] = dict(other_cells)
     for values in (*given, problem.model_dump()):
         named |= values
-    kernel = request.family(problem, request.family.Params(), arch)
+    kernel = request.family(
+        problem, request.family.Params(**request.family.defaults(problem, arch, {})), arch
+    )
     return RowCase(
         request,
         kernel,

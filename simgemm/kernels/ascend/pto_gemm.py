@@ -12,6 +12,7 @@ from simgemm.kernels.ascend.cube import family, tiling
 from simgemm.kernels.ascend.cube.panels import PanelWork, balanced_panel, panel_count
 from simgemm.kernels.ascend.cube.schedule import CubeSchedule, Policy
 from simgemm.kernels.shared.alignment import check_multiples
+from simgemm.kernels.shared.rough_tiles import likeliest_tiles
 from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import FRACTAL_ROWS
@@ -22,6 +23,7 @@ from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
 _SIDES = range(FRACTAL_ROWS, 513, FRACTAL_ROWS)
+_TRIED_TILES = 8
 _SCALE_LAYOUTS = {"fractal-nz": "row", "fractal-zn": "column"}
 
 
@@ -44,6 +46,7 @@ class PtoGemm(family.CubeKernel[Params]):
     name = "pto-gemm"
     Params = Params
     loads_scales = True
+    least_trial_gain = 0.05
     pipe_titles = {"cube": "TMATMUL", "mte2": "TLOAD", "mte1": "TEXTRACT", "fixpipe": "TSTORE"}
     aliases = {"blockDim": "blocks", "usedCoreNum": "blocks"}
     refusals = {
@@ -69,6 +72,19 @@ class PtoGemm(family.CubeKernel[Params]):
         blocks = min(panel_count(problem, panel), family.MAX_BLOCKS)
         split = {"single_core_m": panel[0], "single_core_n": panel[1], "blocks": blocks}
         return tiling.tile_values(m, n, depths["tile_k"], l0_k) | depths | split
+
+    @classmethod
+    def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        """The samples have one tiling each, and no rule for other shapes."""
+        if given:
+            return []
+        depth = 16 * family.fractal_width(problem)
+        searched = tiling.searched_tiles(problem, arch, given)
+        tiles = likeliest_tiles(problem, arch, searched, _TRIED_TILES, depth, 2)
+        deepest = [tile | tiling.searched_depths(problem, arch, given, tile)[-1] for tile in tiles]
+        depths = [{"tile_k": k} for k in (depth // 2, depth, 2 * depth)]
+        scales = [{"mx_scale_para": count} for count in (1, 4, 8)] if FORMATS[problem.dtype].block else []
+        return [tiles + deepest, depths, scales]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from simgemm.arch import Arch
+from simgemm.kernels.generic.plain.tiles import STAGES, band_height, ranked_tilings
 from simgemm.kernels.shared.choices import MAX_STAGES
 from simgemm.kernels.shared.grouped_work import GroupTiles
 from simgemm.kernels.shared.kernel import Kernel
@@ -21,14 +22,17 @@ from simgemm.program import Program, Tile
 from simgemm.support.errors import SimgemmError
 
 _MANY_TILES = 1024
+_PLAIN_SIDE = 32
+_TRIED_TILES, _SEARCHED_TILES = 8, 12
+_SIDES = ("tile_m", "tile_n", "tile_k")
 
 
 class Params(Values):
-    tile_m: Size = Field(32, description="Rows of D in a tile.")
-    tile_n: Size = Field(32, description="Columns of D in a tile.")
-    tile_k: Size = Field(32, description="Steps of k in one stage.")
-    stages: Size = Field(2, le=MAX_STAGES, description="Slots for A and for B.")
-    group_m: Size = Field(1, description="Rows of tiles in each band of the tile order.")
+    tile_m: Size = Field(description="Rows of D in a tile.")
+    tile_n: Size = Field(description="Columns of D in a tile.")
+    tile_k: Size = Field(description="Steps of k in one stage.")
+    stages: Size = Field(le=MAX_STAGES, description="Slots for A and for B. 2 if the whole tile is given.")
+    group_m: Size = Field(description="Rows of tiles in each band of the tile order. 1 if the tile is given.")
 
 
 class Simple(Kernel[Params]):
@@ -38,6 +42,22 @@ class Simple(Kernel[Params]):
     ops = ("gemm", "grouped")
     Params = Params
     features = frozenset({"split_k"})
+
+    @classmethod
+    def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
+        # If nothing fits, the refusal is of a plain tile.
+        plain = dict.fromkeys(_SIDES, arch.simple_tile_side or _PLAIN_SIDE) | {"stages": 2, "group_m": 1}
+        if arch.simple_tile_side or given.keys() >= set(_SIDES):
+            return plain
+        return plain | next(iter(_likeliest(problem, arch, given, 1)), {})
+
+    @classmethod
+    def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        if arch.simple_tile_side or not (tilings := _likeliest(problem, arch, given, _TRIED_TILES)):
+            return []
+        depth = tilings[0]["tile_k"]
+        rings = [(max(1, depth // 2), 6), (depth, 4), (2 * depth, 2), (2 * depth, 4), (4 * depth, 2)]
+        return [tilings, [{"tile_k": k, "stages": stages} for k, stages in rings], [{"group_m": 1}]]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
@@ -55,7 +75,10 @@ class Simple(Kernel[Params]):
         candidates = [(point["tile_m"] * point["tile_n"], point) for point in points]
         largest = max((area for area, _ in candidates if area <= fitting), default=0)
         least_area = min(largest / 4, share_of_core / _MANY_TILES)
-        return (point for area, point in candidates if area >= least_area)
+        yield from (point for area, point in candidates if area >= least_area)
+        for tiling in () if arch.simple_tile_side else _likeliest(problem, arch, given, _SEARCHED_TILES):
+            depths = (max(1, tiling["tile_k"] // 2), tiling["tile_k"], 2 * tiling["tile_k"])
+            yield from (tiling | each for each in combinations(given, tile_k=depths, stages=STAGES))
 
     def check(self) -> None:
         if FORMATS[self.problem.dtype].block:
@@ -97,3 +120,10 @@ class Simple(Kernel[Params]):
 
         phase.each_tile(issue)
         add_reduction(program, buffers[0])
+
+
+def _likeliest(problem: Problem, arch: Arch, given: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+    return [
+        tiling | {"group_m": band_height(arch, tiling["tile_m"], tiling["tile_n"])}
+        for tiling in ranked_tilings(problem, arch, given, count)
+    ]

@@ -28,6 +28,7 @@ from simgemm.kernels.shared.mutlass_names import (
     objections_to_problem,
     operand_declarations,
 )
+from simgemm.kernels.shared.rough_tiles import likeliest_tiles
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction
 from simgemm.operators.gemm import Problem
@@ -36,6 +37,7 @@ from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
 _WARP_THREADS = 128
+_TRIED_TILES = 8
 _SIMT_TILES = ((128, 128), (128, 64), (128, 32))
 _TENSOR_TILES = ((256, 256), (256, 128), *_SIMT_TILES)
 
@@ -73,6 +75,13 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
             "tile_k": 8 if simt else int(2 * MMA_DEPTH_BYTES / problem.element_bytes),
             "alignment": max(1, int(access_bytes(problem) / problem.element_bytes)),
         }
+
+    @classmethod
+    def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        space = list(cls.search_space(problem, arch, given))
+        depths = sorted({each["tile_k"] for each in space})
+        tiles = likeliest_tiles(problem, arch, space, _TRIED_TILES, depths[-1], 2)
+        return [[tile | {"tile_k": depths[-1]} for tile in tiles], [{"tile_k": depth} for depth in depths]]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

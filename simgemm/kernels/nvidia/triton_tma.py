@@ -8,6 +8,7 @@ from pydantic import Field
 from simgemm.arch import Arch
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.orders import bands
+from simgemm.kernels.shared.rough_tiles import likeliest_tiles
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import Layout
@@ -18,6 +19,7 @@ from simgemm.program.index import Position
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div, round_up
 
+_TRIED_TILES = 6
 _WARP_THREADS = 32
 _GROUP_WARPS = 4
 _WGMMA_M = 64
@@ -62,6 +64,17 @@ class TritonTma(Kernel[Params]):
         serial = warps == 8 and n >= 128 and k * problem.element_bytes <= _MAX_BOX_ROW_BYTES
         tile = {"tile_m": m, "tile_n": n, "tile_k": k}
         return tile | {"warps": warps, "stages": max(1, min(3, fitting)), "serial_mma": serial}
+
+    @classmethod
+    def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        depth = int(_MAX_BOX_ROW_BYTES / problem.element_bytes)
+        tiles = likeliest_tiles(problem, arch, cls.search_space(problem, arch, given), _TRIED_TILES, depth, 4)
+        rings = [(depth, 3), (depth, 6), (2 * depth, 3), (2 * depth, 4), (2 * depth, 6), (depth // 2, 4)]
+        return [
+            [tile | {"stages": 4} for tile in tiles],
+            [{"tile_k": k, "stages": stages} for k, stages in rings],
+            [{"warps": 4}, {"warps": 8}],
+        ]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -30,7 +30,7 @@ from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
 
-_SEARCHED_TILINGS = 40
+_TRIED_TILINGS, _SEARCHED_TILINGS = 8, 40
 
 
 class WarpSpecialized(Kernel[SpecializedParams]):
@@ -96,6 +96,18 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             "swap_ab": groups.swap_ab,
             "raster_order": "along-n" if along_n else "along-m",
         } | values
+
+    @classmethod
+    def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        """On Hopper the default is cuBLAS's choice. MUTLASS leaves it to its user."""
+        chip = Chip(problem, arch)
+        if not _is_mp31(chip):
+            return []
+        _check_problem(problem, arch)
+        values = tiling.conventions(chip, given)
+        depths = [{"tile_k": 2 * values["tile_k"]}]
+        tiles = [dict(each) for each in ranked_tilings(chip, values)[:_TRIED_TILINGS]]
+        return [depths, tiles, [*depths, {"tile_k": values["tile_k"]}], [{"swizzle": 1}, {"swizzle": 4}]]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -35,6 +35,8 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     """Its vendor's names that have no meaning here, each with the reason."""
     pipe_titles: ClassVar[Mapping[str, str]] = {}
     """Its vendor's titles for the pipes' busy shares."""
+    least_trial_gain: ClassVar[float] = 0
+    """The share of the time that `trials` must save for `defaults` to give way."""
     file: ClassVar[Path | None] = None
 
     def __init__(self, problem: OperatorT, params: ParamsT, arch: Arch) -> None:
@@ -49,6 +51,11 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     def defaults(cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         """Values for those that the user left out, chosen to go with the `given` ones."""
         return {}
+
+    @classmethod
+    def trials(cls, problem: OperatorT, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
+        """Rounds of changes to the defaults of a case with no tile. The fastest of each round is kept."""
+        return []
 
     @classmethod
     def search_space(
