@@ -22,7 +22,7 @@ _TYPES = {
     "Float8_e5m2": "e5m2",
 }
 _TYPE = "|".join(_TYPES)
-_FIRST_LINE = re.compile(r'\s*"?(Validator"?[,;\t]|\w*Gemm\w*TunableOp_)')
+_FIRST_LINE = re.compile(r'(sep=.)?\s*"?(Validator"?[,;\t]|\w*Gemm\w*TunableOp_)')
 _OPERATOR = re.compile(
     rf"(?P<kind>Gemm|GemmAndBias|GemmStridedBatched|ScaledGemm)TunableOp_(?P<dtype>{_TYPE})"
     rf"(?:_(?P<dtype_b>{_TYPE})_(?P<out_dtype>{_TYPE}))?_[NT]{{2}}"
@@ -44,7 +44,8 @@ def tunable_op_table(path: Path, text: str) -> Table:
     records: list[tuple[int, dict[str, Any], str]] = []
     for number, line in enumerate(text.splitlines(), 1):
         cells = [cell.strip(' "') for cell in line.split(next(iter(re.findall("[,;\t]", line)), ","))]
-        if any(cells) and cells[0] != "Validator":
+        is_remark = line.startswith("#") or not (any(cells[1:]) or "TunableOp_" in line)
+        if not is_remark and cells[0] != "Validator":
             try:
                 records.append((number, _record(*(cells + [""] * 3)[:4]), ""))
             except SimgemmError as error:
