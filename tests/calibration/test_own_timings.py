@@ -101,7 +101,7 @@ def test_watts_are_scored_and_fitted(folder):
     # 32,768 MACs of 50 pJ in 0.424 us take 3.864 W, and of 100 pJ twice that.
     (folder / "powered.toml").write_text(POWERED)
     (folder / "mine.csv").write_text(
-        "arch,m,n,k,duty,time_us,power_w\npowered.toml,32,32,32,sustained,0.424,13.864\n"
+        "arch,m,n,k,tile,duty,time_us,power_w\npowered.toml,32,32,32,32x32x32,sustained,0.424,13.864\n"
     )
     (group,) = simgemm.validate("mine.csv").groups
     assert group.power_error_percent == approx(100 * 3.864 / 13.864, abs=0.01)
