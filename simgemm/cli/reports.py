@@ -14,6 +14,13 @@ from simgemm.support.writing import PLOT
 if TYPE_CHECKING:
     from simgemm.explore.report import Report
 
+Tune = Annotated[
+    bool | None,
+    typer.Option(
+        "--tune/--no-tune",
+        help="Tune each case. The default in a small study of a chip's numbers that gives no tiling.",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of the table.")]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", "--csv", metavar="FILE", help="Also write the rows as CSV.")

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch.schema import flatten
-from simgemm.cases.case import Layer, resolve, scenario_layer
+from simgemm.cases.case import Layer, named_operator, read_request, scenario_layer
+from simgemm.explore.like_for_like import tile_text, tiling_of, tunes_unasked
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
+from simgemm.explore.tuning import best_case
 from simgemm.operators import INPUT_NAMES
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, run_layers
 from simgemm.support.errors import SimgemmError, shown
 from simgemm.support.progress import progress
 from simgemm.support.terminal import printable
+from simgemm.values.by_operator import operands_for
 from simgemm.values.differences import Differences, count_differences
 from simgemm.views.text import cell_text, number_text, table
 
@@ -37,6 +40,7 @@ class Comparison(Report):
 
     labels: list[str]
     results: list[Result]
+    tuned: bool = False
 
     @cached_property
     def differing(self) -> list[str]:
@@ -71,7 +75,7 @@ class Comparison(Report):
             | {"bits": bits and asdict(bits)}
             for label, result, breakdown, bits in self._columns()
         ]
-        return {"differing": self.differing, "cases": cases}
+        return {"differing": self.differing, "tuned": self.tuned, "cases": cases}
 
     def rows(self) -> Iterator[dict[str, Any]]:
         for label, result, breakdown, bits in self._columns():
@@ -89,8 +93,11 @@ class Comparison(Report):
             [name, *(_value(result, case, name) for result, case in zip(results, self._cases, strict=True))]
             for name in self.differing
         ] or [["(the cases are the same)"]]
+        first = tiling_of(results[0].case)
+        marks = [" *" * (tiling_of(result.case) != first) for result in results]
         rows += [
             [],
+            ["tile", *(tile_text(result.case) + mark for result, mark in zip(results, marks, strict=True))],
             ["time us", *(result.time_us for result in results)],
             ["gain", "", *(percent_text(self._gain(result)) for result in results[1:])],
             ["TFLOP/s", *(result.tflops for result in results)],
@@ -118,7 +125,9 @@ class Comparison(Report):
         lines_above = [headline(results[0].case), ""] if shared else []
         bounds = [[f"{label}:", each.bound] for label, each in zip(self.labels, breakdowns, strict=True)]
         trusts = dict.fromkeys(f"Trust, {each.case['arch']}: {each.trust.time}" for each in results)
-        text = "\n".join([*lines_above, table(padded), "", table(bounds), *trusts, *self._failures()])
+        notes = ["* The tiling is not the first case's."] * any(marks)
+        notes += ["Each case was tuned. --no-tune runs the default tilings."] * self.tuned
+        text = "\n".join([*lines_above, table(padded), "", *notes, table(bounds), *trusts, *self._failures()])
         return printable(text)
 
     @property
@@ -194,18 +203,20 @@ def compare(
     fast: bool = False,
     verify: bool = False,
     seed: int = 0,
+    tune: bool | None = None,
     **values: Any,
 ) -> Comparison:
     """One case for each entry of `vs`: values that override the shared ones, or a scenario under them.
 
     A single entry is compared with the shared case. With `verify` or with arrays, outputs are compared too.
+    `tune` tunes each case. By default that is done if they differ in a chip's numbers, and give no tiling.
     """
     arrays = {name: array for name in INPUT_NAMES if (array := values.pop(name, None)) is not None}
     entries = [vs] if isinstance(vs, Mapping | str | Path) else vs
     if not isinstance(entries, Iterable):
         raise SimgemmError(f"vs = {shown(vs)} must be a list, such as [{{'stages': 1}}, {{'stages': 2}}].")
     variants = variants_of(python_layers(scenario, values), list(entries), "in vs")
-    return compare_variants(variants, arrays, fast, verify, seed)
+    return compare_variants(variants, arrays, fast, verify, seed, tune)
 
 
 def variants_of(shared: list[Layer], entries: Sequence[Any], where: str) -> list[Variant]:
@@ -225,21 +236,39 @@ def variants_of(shared: list[Layer], entries: Sequence[Any], where: str) -> list
 
 
 def compare_variants(
-    variants: list[Variant], arrays: Mapping[str, Any], fast: bool, verify: bool, seed: int
+    variants: list[Variant],
+    arrays: Mapping[str, Any],
+    fast: bool,
+    verify: bool,
+    seed: int,
+    tune: bool | None = None,
 ) -> Comparison:
     results = []
     label = ""
     try:
-        if not arrays:
-            for label, layers in variants:  # noqa: B007 (the label names the culprit)
-                resolve(*layers)
+        whole, requests = [], []
+        for label, layers in variants:  # noqa: B007 (the label names the culprit)
+            operands = operands_for(arrays, named_operator(layers))
+            whole.append(operands.with_implied(layers, operands.given_arrays(arrays)))
+            requests.append(read_request(*whole[-1]))
+        tune = tunes_unasked(requests) if tune is None else tune
+        if not (arrays or tune):
+            for (label, _), request in zip(variants, requests, strict=True):  # noqa: B007
+                request.complete()
         with progress("compare", len(variants)) as advance:
-            for label, layers in variants:  # noqa: B007
+            for (label, layers), sized in zip(variants, whole, strict=True):  # noqa: B007
+                if tune:
+                    layers = _with_tiling(layers, tiling_of(best_case(sized).values))
                 results.append(run_layers(layers, arrays, fast=fast, verify=verify, seed=seed))
                 advance(1)
     except SimgemmError as error:
         raise SimgemmError(f"In the case {label}: {error}") from None
-    return Comparison([label for label, _ in variants], results)
+    return Comparison([label for label, _ in variants], results, tune)
+
+
+def _with_tiling(layers: list[Layer], tiling: Mapping[str, Any]) -> list[Layer]:
+    """It goes under the rest, which it agrees with, since arrays are read against the last layer."""
+    return [Layer(tiling, "tuned", may_run_code=True), *layers]
 
 
 def _value(result: Result, case: Mapping[str, Any], name: str) -> Any:

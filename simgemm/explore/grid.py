@@ -20,7 +20,9 @@ from simgemm.arch.loading import full_key
 from simgemm.cases.case import Layer, Request, read_request
 from simgemm.cases.names import all_spellings, expand, set_key
 from simgemm.explore.axes import MAX_POINTS, TooManyValuesError, values_of
+from simgemm.explore.like_for_like import MOST_POINTS_TUNED_UNASKED, tunes_unasked
 from simgemm.explore.report import flat_case
+from simgemm.explore.tuning import best_case
 from simgemm.kernels import kernel_from_file
 from simgemm.kernels.shared.kernel import AnyKernel, Kernel
 from simgemm.operators.gemm import Problem
@@ -30,13 +32,15 @@ from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import squeeze
 
 FIGURES = ("predicted_us", "tflops", "peak_share", "limiter", "problem")
+EXTRAS = ("buffer_bytes", "tuned")
+"""Columns that a stored sweep may lack."""
 _PROBES = 32
 
 
 class Grid:
     """The last layer's lists and ranges are the axes, and the last axis changes fastest."""
 
-    def __init__(self, layers: list[Layer]) -> None:
+    def __init__(self, layers: list[Layer], tune: bool | None = None) -> None:
         self._below, self._layer = layers[:-1], layers[-1]
         self._fixed: dict[str, Any] = {}
         self.axes: dict[str, list[Any]] = {}
@@ -63,6 +67,7 @@ class Grid:
         self.count = prod(map(len, self.axes.values()))
         self._chips = self._load_chips()
         requests = self._check()
+        self.tunes = self._tunes_unasked() if tune is None else tune
         names = [
             name
             for each in requests
@@ -73,7 +78,7 @@ class Grid:
         twins = {f"set.{key}" for each in requests for key in self._swept_keys(each.arch)}
         others = (name for name in ("arch", "kernel", *names) if name not in twins)
         of_energy = ENERGY_COLUMNS if any(each.arch.power for each in requests) else ()
-        self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *of_energy, *others]))
+        self.columns = list(dict.fromkeys([*self.axes, *FIGURES, *of_energy, *others, *EXTRAS]))
         self.kernel_files = list(dict.fromkeys(each.family.file for each in requests if each.family.file))
         self.fingerprint = self._fingerprint(requests)
 
@@ -89,13 +94,14 @@ class Grid:
         point = self.point(index)
         shown = {name: _shown(value) for name, value in (self._values_at(point)).items()}
         try:
-            case = self._request(point).complete()
+            case = best_case(self._layers(point)) if self.tunes else self._request(point).complete()
             refuse_races(case)
             result = time_case(case)
         except SimgemmError as error:
             return shown | {"problem": " ".join(str(error).split())}
         figures = {"predicted_us": result.time_us, "tflops": result.tflops, "peak_share": result.peak_share}
         figures |= result.energy_cells()
+        figures |= {"buffer_bytes": sum(case.program.buffer_bytes().values()), "tuned": self.tunes}
         own = {name: value for name, value in shown.items() if name in self.axes or name == "arch"}
         return flat_case(result.case) | own | figures | {"limiter": break_down(result.trace).limiter}
 
@@ -124,13 +130,25 @@ class Grid:
         values = self._fixed | dict(point)
         return values | {name: values[leader] for name, leader in self._ties.items()}
 
+    def _tunes_unasked(self) -> bool:
+        if self.count > MOST_POINTS_TUNED_UNASKED:
+            return False
+        requests = []
+        for index in range(self.count):
+            with suppress(SimgemmError):
+                requests.append(self._request(self.point(index)))
+        return tunes_unasked(requests)
+
     def _request(self, point: Mapping[str, Any]) -> Request:
+        return read_request(*self._layers(point))
+
+    def _layers(self, point: Mapping[str, Any]) -> list[Layer]:
         values = self._values_at(point)
         if str(values.get("arch")) in self._chips:
             values["arch"] = self._chips[str(values["arch"])]
         if str(values.get("kernel")).endswith(".py") and (path := Path(values["kernel"])).is_file():
             values["kernel"] = _kernel_in(path, path.read_bytes())
-        return read_request(*self._below, replace(self._layer, values=values))
+        return [*self._below, replace(self._layer, values=values)]
 
     def _load_chips(self) -> dict[str, Arch]:
         """Each file is read once, here, so that a worker on another machine needs no copy."""
@@ -175,7 +193,7 @@ class Grid:
         scenarios = [sorted(layer.values.items()) for layer in self._below]
         fixed = sorted((name, _shown(value)) for name, value in self._fixed.items())
         axes = ((name, _shown(value)) for name, values in self.axes.items() for value in values)
-        for part in chain((scenarios, fixed, sorted(self._ties.items())), axes):
+        for part in chain((scenarios, fixed, sorted(self._ties.items()), self.tunes), axes):
             digest.update(repr(part).encode())
         for request in requests:
             digest.update(request.arch.model_dump_json().encode())

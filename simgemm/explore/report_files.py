@@ -14,7 +14,7 @@ from simgemm.values.verification import Verification
 
 # Each report, by a column that tells it from those after it, and its columns that are no case values.
 _OWN_COLUMNS = {
-    "sweep_id": "tflops|peak_share|limiter|problem|points?|axes|sweep_id|format_version",
+    "sweep_id": "tflops|peak_share|limiter|problem|buffer_bytes|tuned|points?|axes|sweep_id|format_version",
     "roofline_us": r"file|line|id|time_kind|tiling_known|held_out|fitted|roofline_us|error_percent"
     r"|predicted_busy\..+|format_version",
     "padded": "name|count|tokens|chip|limiter|padded|problem",

@@ -10,7 +10,7 @@ from typing import Any
 
 from simgemm.analysis.outcome import ENERGY_COLUMNS
 from simgemm.explore.axes import from_text
-from simgemm.explore.grid import FIGURES
+from simgemm.explore.grid import EXTRAS, FIGURES
 from simgemm.explore.report_files import ReportFile
 from simgemm.support import writing
 from simgemm.support.errors import SimgemmError
@@ -182,7 +182,7 @@ def _read_resaved(path: Path) -> tuple[Rows, int]:
     if not axes:
         raise SimgemmError(f"axes is empty ({table.rows[0].where}). It must name the values that were swept.")
     table.require(*axes)
-    names = {column_key(name): name for name in (*axes, *FIGURES, *ENERGY_COLUMNS, *BOOKKEEPING)}
+    names = {column_key(name): name for name in (*axes, *FIGURES, *ENERGY_COLUMNS, *EXTRAS, *BOOKKEEPING)}
     columns = [names.get(column_key(name), name.lower().replace(" ", "_")) for name in table.columns]
     rows = sorted(_values(table.rows, columns), key=lambda row: row[columns.index("point")] or 0)
     same = {"axes": " ".join(axes)}
@@ -205,6 +205,6 @@ def _values(rows: Iterable[Row], columns: Sequence[str]) -> Iterator[tuple[Any, 
 def _cell(row: Row, name: str) -> Any:
     if name in FIGURES[:3] or name in ENERGY_COLUMNS:
         return row.number(name)
-    if name in BOOKKEEPING[:2]:
+    if name in (*BOOKKEEPING[:2], "buffer_bytes"):
         return row.integer(name)
     return _value(row.value(name))

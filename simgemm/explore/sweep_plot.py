@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simgemm.support.errors import unknown
-from simgemm.views.style import COLOUR_MAP, FAINT, GREY, PALETTE, styled_figure
+from simgemm.views.style import COLOUR_MAP, FAINT, GREY, INK, PALETTE, styled_figure
 from simgemm.views.text import cell_text, number_text
 
 if TYPE_CHECKING:
@@ -35,47 +35,73 @@ def check_plot(metric: str, kind: str | None) -> None:
         raise unknown("kind of plot", kind, _KINDS)
 
 
-def draw(points: Iterable[Mapping[str, Any]], axes: list[str], metric: str, kind: str | None) -> "Figure":
-    """`points` is read twice."""
+def draw(
+    points: Iterable[Mapping[str, Any]],
+    axes: list[str],
+    chosen: Callable[[Mapping[str, Any]], Any],
+    metric: str,
+    kind: str | None,
+) -> "Figure":
+    """`points` is read several times. `chosen` gives the part of a case's tiling that no axis set."""
     check_plot(metric, kind)
     values: dict[str, dict[Any, int]] = {name: {} for name in axes}
-    common: dict[str, Any] | None = None
     for point in points:
         for name, value in point["point"].items():
             values[name].setdefault(value, len(values[name]))
-        if point[metric] is not None:
-            case = point["case"]
-            common = {
-                name: value
-                for name, value in (case if common is None else common).items()
-                if case.get(name) == value
-            }
     x, *others = sorted(axes, key=lambda name: (not _numeric(values[name]), -len(values[name])))
     y = others[0] if others else None
     xs, ys = values[x], values[y] if y else {None: 0}
     better: Callable[..., Any] = np.fmin if metric in _BETTER_IF_LOW else np.fmax
     grid = np.full((len(ys), len(xs)), np.nan)
+    tilings = np.full(grid.shape, -1)
+    numbers: dict[str, int] = {}
     for point in points:
         if point[metric] is not None:
             cell = ys[point["point"].get(y)], xs[point["point"][x]]
             grid[cell] = better(grid[cell], point[metric])
+            if grid[cell] == point[metric]:
+                tilings[cell] = numbers.setdefault(repr(chosen(point["case"])), len(numbers))
+    is_map = kind == "heatmap" or (kind is None and len(ys) > 4)
+    # Lines run along rising numbers, and a map's cells in the order given.
+    order = np.argsort(list(xs)) if _numeric(xs) and not is_map else np.arange(len(xs))
+    rows, columns = _changes(tilings, order)
 
     with styled_figure(8, 4.8) as figure:
         panel = figure.subplots()
-        if kind == "heatmap" or (kind is None and len(ys) > 4):
+        if is_map:
             _heat_map(figure, panel, grid, list(xs), list(ys), metric)
             panel.set_ylabel(y or "")
+            panel.scatter(columns - 0.36, rows + 0.3, 16, facecolors="white", edgecolors=INK)
         else:
             _lines(panel, grid, list(xs), list(ys), y)
             panel.set_ylabel(_METRICS[metric])
+            if len(rows):
+                places = np.array(list(xs))[columns] if _numeric(xs) else columns
+                panel.scatter(places, grid[rows, columns], 90, facecolors="none", edgecolors=INK, zorder=3)
         panel.set_xlabel(x)
         notes = [f"the best over {', '.join(others[1:])}"] if others[1:] else []
         notes += ["gaps cannot run"] if np.isnan(grid).any() else []
-        panel.set_title("\n".join([_title(common or {}), *(["; ".join(notes)] if notes else [])]))
+        notes += ["rings: the tiling is not that of the point to the left"] if len(rows) else []
+        panel.set_title("\n".join([title_of(points), *(["; ".join(notes)] if notes else [])]))
     return figure
 
 
-def _title(common: Mapping[str, Any]) -> str:
+def _changes(tilings: Any, order: Any) -> tuple[Any, Any]:
+    """The cells whose tiling is not that of the last one before them that ran."""
+    cells = []
+    for row, numbers in enumerate(tilings):
+        ran = order[numbers[order] >= 0]
+        cells += [(row, column) for column in ran[1:][np.diff(numbers[ran]) != 0]]
+    rows, columns = np.array(cells, int).reshape(-1, 2).T
+    return rows, columns
+
+
+def title_of(points: Iterable[Mapping[str, Any]]) -> str:
+    """What all the points that ran have in common."""
+    cases = (point["case"] for point in points if point["time_us"] is not None)
+    common: dict[str, Any] = next(cases, {})
+    for case in cases:
+        common = {name: value for name, value in common.items() if case.get(name) == value}
     names = [str(common[name]) for name in ("kernel", "arch") if name in common]
     sizes = [f"{name}={common[name]}" for name in ("m", "n", "k", "dtype") if name in common]
     return ": ".join(filter(None, [" on ".join(names), " ".join(sizes)]))

@@ -4,6 +4,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, nullcontext
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +14,12 @@ from simgemm.analysis.outcome import ENERGY_COLUMNS
 from simgemm.cases.case import Layer
 from simgemm.cases.names import TRIPLES, all_spellings, set_key
 from simgemm.explore.dask_pool import cluster_map, connected
-from simgemm.explore.grid import FIGURES, Grid
+from simgemm.explore.front import cost_named, cost_of, draw_front, front_of
+from simgemm.explore.grid import EXTRAS, FIGURES, Grid
+from simgemm.explore.like_for_like import TilingNames
 from simgemm.explore.report import Report, input_files
 from simgemm.explore.sweep_file import BOOKKEEPING, Rows, SweepFile, open_rows
-from simgemm.explore.sweep_plot import draw
-from simgemm.operators.gemm import Problem
+from simgemm.explore.sweep_plot import draw, title_of
 from simgemm.run.simulation import python_layers
 from simgemm.support import files, writing
 from simgemm.support.errors import SimgemmError
@@ -49,7 +51,23 @@ class Sweep(Report):
         return self._count
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        no_case_values = {*FIGURES, *ENERGY_COLUMNS, *BOOKKEEPING, *TRIPLES, *self._remarks}
+        before = None
+        for point in self._points():
+            if point["time_us"] is None:
+                yield point | {"tiling": None, "tiling_changed": False}
+                continue
+            case, chosen = point["case"], self._tilings.chosen(point["case"])
+            yield point | {"tiling": self._tilings.text(case), "tiling_changed": before not in (None, chosen)}
+            before = chosen
+
+    @cached_property
+    def _tilings(self) -> TilingNames:
+        return TilingNames(
+            (each["case"] for each in self._points() if each["time_us"] is not None), self.axes
+        )
+
+    def _points(self) -> Iterator[dict[str, Any]]:
+        no_case_values = {*FIGURES, *EXTRAS, *ENERGY_COLUMNS, *BOOKKEEPING, *TRIPLES, *self._remarks}
         for row in self._read():
             values = {
                 name: value for name, value in row.items() if name not in no_case_values and value is not None
@@ -63,6 +81,8 @@ class Sweep(Report):
                 "time_us": row["predicted_us"],
                 **{name: row[name] for name in FIGURES[1:]},
                 **{name: row[column] for column, name in ENERGY_COLUMNS.items() if column in row},
+                "buffer_bytes": row.get("buffer_bytes"),
+                "tuned": row.get("tuned") is True,
             }
 
     def to_data(self) -> list[dict[str, Any]]:
@@ -75,24 +95,49 @@ class Sweep(Report):
         """Lines, or a heat map if the sweep has two long axes; `kind` ("lines" or "heatmap") chooses."""
         if metric in ENERGY_COLUMNS.values() and not self._has_energy:
             raise SimgemmError(f"There is no {metric} to plot: no arch of this sweep has a [power] table.")
-        return draw(self, self.axes, metric, kind)
+        return draw(self, self.axes, self._tilings.chosen, metric, kind)
+
+    def front(self, cost: str) -> list[dict[str, Any]]:
+        """The points that no other beats in both time and `cost`: energy, power, buffer or an axis."""
+        return front_of(self, cost_named(cost, self.axes))
+
+    def plot_front(self, cost: str) -> "Figure":
+        return draw_front(self, cost_named(cost, self.axes), title_of(self))
+
+    def front_text(self, cost: str) -> str:
+        front, cost = self.front(cost), cost_named(cost, self.axes)
+        rows = ([cost_of(point, cost), *_table_row(point, marks_change=False)] for point in front)
+        ending = (
+            f"{len(front):,} of {counted(len(self), 'point')}: no other is better in both time and {cost}."
+        )
+        return f"{table(rows, [cost, *self._header])}\n\n{ending}"
+
+    @property
+    def _header(self) -> list[str]:
+        of_energy = ["energy uJ", "power W"] * self._has_energy
+        return [
+            *self.axes,
+            "tiling",
+            "time us",
+            "TFLOP/s",
+            "of peak",
+            *of_energy,
+            "bound by, or why it cannot run",
+        ]
 
     def __str__(self) -> str:
         return "\n".join(self.text_blocks(whole=False))
 
     def text_blocks(self, whole: bool) -> Iterator[str]:
         """The table, a page at a time, then a line on all of the points."""
-        of_energy = ["energy uJ", "power W"] * self._has_energy
-        header = [*self.axes, "time us", "TFLOP/s", "of peak", *of_energy, "bound by, or why it cannot run"]
         points = islice(self, None if whole else _SHORT_ROWS)
-        followers = self._followers()
-        header[len(self.axes) : len(self.axes)] = followers
         while page := list(islice(points, _PAGE_ROWS)):
-            yield table((_table_row(point, followers) for point in page), header)
+            yield table(map(_table_row, page), self._header)
         if not whole and len(self) > _SHORT_ROWS:
             yield f"... and {counted(len(self) - _SHORT_ROWS, 'more point')}"
-        failed, best = 0, None
+        failed, changes, best = 0, 0, None
         for point in self:
+            changes += point["tiling_changed"]
             if point["time_us"] is None:
                 failed += 1
             elif best is None or (point["tflops"] or 0) > (best["tflops"] or 0):
@@ -102,19 +147,11 @@ class Sweep(Report):
         if best:
             where = " ".join(f"{name}={cell_text(value)}" for name, value in best["point"].items())
             text += f" Most TFLOP/s: {where}, in {number_text(best['time_us'])} us."
-        if followers:
-            text += f" The kernel also changed {', '.join(followers)}; give them to hold them."
+        if best and best["tuned"]:
+            text += "\nEach point was tuned. --no-tune runs the default tilings."
+        if changes:
+            text += f"\n* Another tiling than the point before ({changes:,} in all). Give one to hold it."
         yield f"\n{text}"
-
-    def _followers(self) -> list[str]:
-        """The values that moved with the axes, where all points are one product on one kind of chip."""
-        if (set(self.axes) - {"split_k"}) & {"arch", "kernel", *Problem.model_fields}:
-            return []
-        named = {"set", *(part for axis in self.axes for part in TRIPLES.get(axis, (axis,)))}
-        cases = (point["case"] for point in self if point["time_us"] is not None)
-        first: dict[str, Any] = next(cases, {})
-        moved = {name for case in cases for name in first if case.get(name) != first[name]}
-        return [name for name in first if name in moved - named]
 
 
 def sweep(
@@ -126,6 +163,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     read: str | Path | None = None,
+    tune: bool | None = None,
     **values: Any,
 ) -> Sweep:
     """Estimate every combination of the values that are lists, ranges or text such as "16:32:4".
@@ -133,6 +171,7 @@ def sweep(
     Rows are written to `output` as they finish, and the same call continues that file unless `fresh`.
     `force` lets it replace even an input, measurements, another unfinished sweep or a file of your own.
     `scheduler` is the address of a Dask scheduler. `read` opens an earlier sweep's file and runs nothing.
+    `tune` tunes each point. That is the default for up to 30 points over a chip's numbers, with no tiling.
     """
     layers = python_layers(scenario, values)
     path = None if output is None else files.as_path(output, "output")
@@ -140,7 +179,7 @@ def sweep(
         return open_sweep(files.as_path(read, "read"), layers, path, force)
     inputs = input_files([scenario, values.get("arch"), values.get("kernel")])
     writing.check_outputs([(path, writing.judged_later)], inputs, force)
-    return run_sweep(Grid(layers), path, fresh, force, jobs, scheduler)
+    return run_sweep(Grid(layers, tune), path, fresh, force, jobs, scheduler)
 
 
 def open_sweep(path: Path, layers: list[Layer], output: Path | None, force: bool) -> Sweep:
@@ -195,12 +234,11 @@ def _fill(file: SweepFile, grid: Grid, jobs: int, scheduler: str | None) -> None
                 advance(1)
 
 
-def _table_row(point: dict[str, Any], followers: list[str]) -> list[Any]:
+def _table_row(point: dict[str, Any], marks_change: bool = True) -> list[Any]:
     share = None if point["peak_share"] is None else f"{point['peak_share']:.1%}"
     of_energy = [point[name] for name in ENERGY_COLUMNS.values() if name in point]
-    figures = [point["time_us"], point["tflops"], share, *of_energy, point["problem"] or point["limiter"]]
     return [
         *(str(value).lower() if isinstance(value, bool) else str(value) for value in point["point"].values()),
-        *(point["case"].get(name) if point["time_us"] is not None else None for name in followers),
-        *figures,
+        point["tiling"] and point["tiling"] + " *" * (marks_change and point["tiling_changed"]),
+        *(point["time_us"], point["tflops"], share, *of_energy, point["problem"] or point["limiter"]),
     ]

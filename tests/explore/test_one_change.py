@@ -38,8 +38,10 @@ def test_what_must_follow_a_change_is_named():
 def test_a_chip_s_speeds_leave_the_default_tiling_alone():
     rates = [1000, 2940, 12000]
     vs = [{"set": {"dram.gb_per_s": rate, "l2.gb_per_s": 3 * rate}} for rate in rates]
-    assert all(name.startswith("set.") for name in simgemm.compare(**SCALED, vs=vs, fast=True).differing)
-    points = simgemm.sweep(**SCALED, set={"l2.gb_per_s": rates}, jobs=1)
+    assert all(
+        name.startswith("set.") for name in simgemm.compare(**SCALED, vs=vs, fast=True, tune=False).differing
+    )
+    points = simgemm.sweep(**SCALED, set={"l2.gb_per_s": rates}, tune=False, jobs=1)
     assert len({str(flat_case(point["case"]) | {"set.l2.gb_per_s": 0}) for point in points}) == 1
 
 
@@ -51,5 +53,5 @@ def test_the_default_launch_still_follows_the_cores():
 def test_a_sweep_shows_the_defaults_that_follow_its_axes():
     values = {"arch": "ascend-910b1", "kernel": "catlass-pingpong", "m": 256, "n": 256, "k": 256, "jobs": 1}
     header, _, second, *_ = str(simgemm.sweep(**values, tile_m=[128, 64])).splitlines()
-    assert (header.split()[:2], second.split()[:2]) == (["tile_m", "l0_m"], ["64", "64"])
-    assert "also changed" not in str(simgemm.sweep(**values, swizzle=[1, 2]))
+    assert (header.split()[:2], second.split()[:2]) == (["tile_m", "tiling"], ["64", "64x256x256"])
+    assert "*" not in str(simgemm.sweep(**values, swizzle=[1, 2]))

@@ -9,7 +9,7 @@ import typer
 
 from simgemm.cli.flags import case_layers, split_assignment
 from simgemm.cli.outputs import Force
-from simgemm.cli.reports import AsJson, Output, add_command, check_report, show
+from simgemm.cli.reports import AsJson, Output, Tune, add_command, check_report, show
 from simgemm.support.errors import SimgemmError
 
 _NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
@@ -32,6 +32,7 @@ def compare(
     verify: Annotated[
         bool, typer.Option("--verify", "--bits", help="Compute the values, and count the bits that differ.")
     ] = False,
+    tune: Tune = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the inputs.")] = 0,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the timelines.")] = None,
     output: Output = None,
@@ -50,7 +51,7 @@ def compare(
         from simgemm.views.plots.timeline import check_room
 
         check_room(len(variants))
-    comparison = compare_variants(variants, {}, fast, verify, seed)
+    comparison = compare_variants(variants, {}, fast, verify, seed, tune)
     if plot:
         save_figure(comparison.plot(), plot, force)
     show(comparison, as_json, output, force)

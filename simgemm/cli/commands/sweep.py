@@ -8,7 +8,7 @@ import typer
 
 from simgemm.cli.flags import case_layers
 from simgemm.cli.outputs import Force, check_outputs
-from simgemm.cli.reports import AsJson, Jobs, add_command
+from simgemm.cli.reports import AsJson, Jobs, Tune, add_command
 from simgemm.support.writing import PLOT, judged_later
 
 
@@ -30,6 +30,13 @@ def sweep(
     metric: Annotated[
         str, typer.Option(help="What to plot: time_us, tflops, peak_share, energy_uj or power_w.")
     ] = "time_us",
+    front: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COST", help="Show the best trades of time against energy, power, buffer or an axis."
+        ),
+    ] = None,
+    tune: Tune = None,
     jobs: Jobs = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
@@ -45,6 +52,7 @@ def sweep(
     Any value may be a list or a range: --stages 1:6 --tile-n 64,128,256 --set cores=16:32:4 --m 256:4096:x2.
     `--n m` makes n follow m.
     """
+    from simgemm.explore.front import cost_named
     from simgemm.explore.grid import Grid
     from simgemm.explore.report import input_files
     from simgemm.explore.sweep_plot import check_plot
@@ -58,13 +66,18 @@ def sweep(
     if read:
         results = open_sweep(read, layers, output, force)
     else:
-        results = run_sweep(Grid(layers), output, fresh, force, jobs, scheduler)
+        grid = Grid(layers, tune)
+        if front:
+            cost_named(front, grid.axes)
+        results = run_sweep(grid, output, fresh, force, jobs, scheduler)
     if plot:
-        save_figure(results.plot(metric, view), plot, force)
+        save_figure(results.plot_front(front) if front else results.plot(metric, view), plot, force)
     if as_json:
-        for at, point in enumerate(results):
+        for at, point in enumerate(results.front(front) if front else results):
             print(",\n" if at else "[\n", json.dumps(point), end="")
         print("\n]")
+    elif front:
+        print(results.front_text(front))
     else:
         for block in results.text_blocks(whole=output is None):
             print(block)
