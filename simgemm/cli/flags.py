@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from typer.core import TyperCommand
 
+from simgemm.support.assignments import split_assignment
 from simgemm.support.errors import SimgemmError
 from simgemm.support.spelling import slips_for, squeeze
 
@@ -73,13 +74,6 @@ def split_flags(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
                 f"--{name.replace('set.', 'set ', 1)} is given twice, as {values[name]} and as {value}."
             )
     return plain, values
-
-
-def split_assignment(text: str, flag: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (equals and name.strip() and value.strip()):
-        raise SimgemmError(f"{flag} {text}: write it as NAME=VALUE.")
-    return name.strip(), value.strip()
 
 
 def case_layers(arguments: list[str]) -> "list[Layer]":

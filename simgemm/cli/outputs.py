@@ -12,6 +12,11 @@ from simgemm.support import writing
 Force = Annotated[
     bool, typer.Option("--force", help="Replace even an input, measurements or a file of your own.")
 ]
+TimeUnit = Annotated[str, typer.Option(metavar="UNIT", help="Of the time axis: us or cycles.")]
+FontSize = Annotated[
+    float | None,
+    typer.Option(metavar="POINTS", help="Of the plots' text: 9 by default, 14 to 18 for slides."),
+]
 
 
 def check_outputs(

@@ -1,6 +1,7 @@
 """What happened in a run: columns with one row for each op, in the order of issue. Times are in cycles."""
 
 from collections import Counter
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -239,11 +240,17 @@ class Trace:
         op, tile = self.op(row), int(self.tile[row])
         columns = self.tiles.items.row(tile)
         corner = self.tiles.items.row(self.tiles.following[tile]) if op.for_next_tile else columns
-        counters = _counters(op, int(self.iteration[row]), columns)
-        return tuple(
-            int(corner[f"{axis}0"] + evaluate(offset, counters, columns))
-            for axis, offset in zip(AXES, op.origin, strict=True)
-        )
+        return tuple(map(int, _origin(op, int(self.iteration[row]), columns, corner)))
+
+    def origins(self, rows: Array) -> Array:
+        """The same for many ops: rows x axes."""
+        origins, items = np.zeros((len(rows), len(AXES)), np.int64), self.tiles.items
+        for op, places in self._by_op(rows):
+            tile = self.tile[rows[places]]
+            corner = _Gathered(items, self.tiles.following[tile] if op.for_next_tile else tile)
+            along = _origin(op, self.iteration[rows[places]], _Gathered(items, tile), corner)
+            origins[places] = np.column_stack(along)
+        return origins
 
     @cached_property
     def rings(self) -> list[Ring]:
@@ -251,12 +258,13 @@ class Trace:
 
     @cached_property
     def slot_uses(self) -> SlotUses:
-        turned = self._turns_before()
-        order = np.argsort(self.template, kind="stable")
-        bounds = np.searchsorted(self.template[order], np.arange(len(self.templates) + 1))
-        parts = []
-        for template, first, last in zip(self.templates, bounds, bounds[1:], strict=False):
-            op, rows = template.op, order[first:last]
+        return self.slot_uses_of(np.arange(len(self)))
+
+    def slot_uses_of(self, chosen: Array) -> SlotUses:
+        turned, none = self._turns_before, np.zeros(0, np.int64)
+        parts = [(none, none, none, none > 0)]
+        for op, places in self._by_op(chosen):
+            rows = chosen[places]
             columns = _Gathered(self.tiles.items, tile := self.tile[rows])
             counters = _counters(op, self.iteration[rows], columns)
             for place, slot in enumerate((*op.reads, op.writes)):
@@ -268,6 +276,14 @@ class Trace:
         by_op = np.argsort(uses[0], kind="stable")
         return SlotUses(*(column[by_op] for column in uses))
 
+    def _by_op(self, rows: Array) -> Iterator[tuple[Op, Array]]:
+        """Each op of the scripts that is among these rows, with its places among them."""
+        order = np.argsort(templates := self.template[rows], kind="stable")
+        bounds = np.searchsorted(templates[order], np.arange(len(self.templates) + 1))
+        for number in np.flatnonzero(np.diff(bounds)):
+            yield self.templates[number].op, order[bounds[number] : bounds[number + 1]]
+
+    @cached_property
     def _turns_before(self) -> Array:
         """rings x tiles: how far each tile's block had turned the ring before it."""
         tiles = self.tiles
@@ -290,6 +306,14 @@ class _Gathered(dict[str, Array]):
 
     def __missing__(self, name: str) -> Array:
         return self.setdefault(name, self._items.columns[name][self._rows])
+
+
+def _origin(op: Op, iteration: Any, columns: Columns, corner: Columns) -> list[Any]:
+    counters = _counters(op, iteration, columns)
+    return [
+        corner[f"{axis}0"] + evaluate(offset, counters, columns)
+        for axis, offset in zip(AXES, op.origin, strict=True)
+    ]
 
 
 def _counters(op: Op, iteration: Any, columns: Columns) -> list[Any]:

@@ -1,20 +1,24 @@
 """Cases side by side, showing only what differs: in their inputs, in their causes, and in their bits."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch.schema import flatten
 from simgemm.cases.case import Layer, named_operator, read_request, scenario_layer
+from simgemm.explore.axes import values_of
 from simgemm.explore.like_for_like import tile_text, tiling_of, tunes_unasked
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
 from simgemm.explore.tuning import best_case
 from simgemm.operators import INPUT_NAMES
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, run_layers
+from simgemm.support.assignments import split_assignment
 from simgemm.support.errors import SimgemmError, shown
 from simgemm.support.progress import progress
 from simgemm.support.terminal import printable
@@ -30,6 +34,7 @@ _MOST_RACES = 3
 _VISIBLE_SHARE = 0.002
 """A cause is shown if it differs between two cases by this share of the shortest time."""
 _INPUT_VALUES = ("m", "n", "k", "batch", "dtype", "dtype_b", *(f"scale_group_{axis}" for axis in "mnk"))
+_NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
 
 Variant = tuple[str, list[Layer]]
 
@@ -60,11 +65,13 @@ class Comparison(Report):
             for case, result in zip(self._cases, self.results, strict=True)
         ]
 
-    def plot(self) -> "Figure":
-        """The timelines, above one another."""
+    def plot(
+        self, view: str = "timeline", *, time_unit: str = "us", font_size: float | None = None
+    ) -> "Figure":
+        """The timelines above one another, or the causes side by side."""
         from simgemm.views.plots import plot
 
-        return plot(self.results, labels=self.labels)
+        return plot(self.results, view, labels=self.labels, time_unit=time_unit, font_size=font_size)
 
     def to_data(self) -> dict[str, Any]:
         cases = [
@@ -217,6 +224,20 @@ def compare(
         raise SimgemmError(f"vs = {shown(vs)} must be a list, such as [{{'stages': 1}}, {{'stages': 2}}].")
     variants = variants_of(python_layers(scenario, values), list(entries), "in vs")
     return compare_variants(variants, arrays, fast, verify, seed, tune)
+
+
+def entries_of(text: str) -> list[Any]:
+    """What one --vs stands for: a scenario's name, or a case for each combination of the listed values."""
+    if "=" not in text:
+        return [text]
+    choices: dict[str, list[Any]] = {}
+    for assignment in _NEXT_ASSIGNMENT.split(text.strip()):
+        name, value = split_assignment(assignment, "--vs")
+        if name in choices:
+            raise SimgemmError(f"--vs {text} gives {name} twice. Use one --vs for each case.")
+        choices[name] = values_of(name, value, MAX_CASES)
+    cases = islice(product(*choices.values()), MAX_CASES + 1)
+    return [dict(zip(choices, values, strict=True)) for values in cases]
 
 
 def variants_of(shared: list[Layer], entries: Sequence[Any], where: str) -> list[Variant]:

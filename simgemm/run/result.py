@@ -25,9 +25,11 @@ class Result(Outcome):
     def _repr_html_(self) -> str:
         return notebook_html(self)
 
-    def timeline(self, *, window_us: Any = None, cores: Any = None, width: int | None = None) -> str:
-        """What `run --timeline` prints. `window_us` and `cores` are as for `simgemm.plot`."""
-        return text_timeline(self, select(window_us, cores), width)
+    def timeline(
+        self, *, window_us: Any = None, cores: Any = None, width: int | None = None, time_unit: str = "us"
+    ) -> str:
+        """What `run --timeline` prints. All but `width` are as for `simgemm.plot`."""
+        return text_timeline(self, select(window_us, cores, time_unit), width)
 
     def save_html(
         self, path: str | Path, *, window_us: Any = None, cores: Any = None, force: bool = False

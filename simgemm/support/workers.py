@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ _WORTH_STARTING_SECONDS = 3.0
 _BATCH_SECONDS = 0.2
 _IDLE_SECONDS = 30
 _BATCHES_AHEAD = 4
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 _idle_since = -float("inf")
 _is_worker = False
@@ -72,15 +74,23 @@ def job_count(jobs: int | None = None) -> int:
     return 1 if multiprocessing.current_process().daemon else int(loky.cpu_count())
 
 
+def lone_worker(first_job: Callable[[], object]) -> tuple[Any, Future[Any]]:
+    """An executor of one process, which can be killed without harm to others, and its first job's future."""
+    import loky
+
+    worker = loky.ProcessPoolExecutor(1, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD)
+    with _interrupts_held():
+        return worker, worker.submit(first_job)
+
+
 def _in_workers(
     function: Callable[[Item], Value], items: Iterator[Item], jobs: int, batch_size: int
 ) -> Iterator[Value]:
     import loky
 
     global _idle_since
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
     pool = loky.get_reusable_executor(
-        jobs, timeout=_IDLE_SECONDS, initializer=_become_worker, initargs=(os.getpid(),), env=one_thread
+        jobs, timeout=_IDLE_SECONDS, initializer=_become_worker, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     running: deque[Any] = deque()
     try:

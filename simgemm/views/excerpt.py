@@ -7,7 +7,7 @@ import numpy as np
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 from simgemm.support.errors import SimgemmError
-from simgemm.views.captions import FOLDED_NOTE
+from simgemm.views.captions import folded_note
 from simgemm.views.selection import Selection, Window, cores_phrase, last_core
 from simgemm.views.text import number_text
 
@@ -34,7 +34,7 @@ def excerpt(trace: Trace, selection: Selection, most_ops: int) -> Excerpt:
         later = rows[np.argsort(trace.start[rows], kind="stable")[most_ops:]]
         kept[later], until = False, float(trace.start[later[0]])
 
-    notes = [FOLDED_NOTE] if trace.folded else []
+    notes = [folded_note(trace)] if trace.folded else []
     if not kept.all():
         clock_mhz = trace.program.arch.clock_mhz
         notes.append(

@@ -7,21 +7,22 @@ import numpy as np
 
 from simgemm.analysis.stalls import of_kind
 from simgemm.engine.lowered import BLOCK_START, DRAINED, FIRST_SEMAPHORE, QUEUE_FULL
-from simgemm.engine.trace import Trace
+from simgemm.engine.trace import SlotUses, Trace
 from simgemm.numerics.formats import Array
 
-WORKING, DATA, SLOT, TURN, EARLIER_OPS, ISSUING, STARTING = range(7)
+WORKING, DATA, SLOT, TURN, PEER, EARLIER_OPS, ISSUING, STARTING = range(8)
 STATE_NAMES = (
     "working",
     "waits for data",
     "waits for a free slot",
     "waits for its turn",
+    "waits for another block",
     "agent waits for earlier ops",
     "agent is issuing",
     "launch, or block not started",
 )
-SEMAPHORE_STATES = (DATA, SLOT, TURN)
-_MEANINGS = {"data": DATA, "slot": SLOT, "turn": TURN}
+SEMAPHORE_STATES = (DATA, SLOT, TURN, PEER)
+_MEANINGS = {"data": DATA, "slot": SLOT, "turn": TURN, "peer": PEER}
 
 
 class Spans(NamedTuple):
@@ -70,23 +71,25 @@ class Lanes:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self._sharers = [pipe.shared_by_cores for pipe in trace.program.arch.pipes.values()]
-        keys = self._key(trace.core.astype(np.int64), trace.pipe)
-        self._order = np.lexsort((trace.start, keys))
-        self._keys = keys[self._order]
+        self._order = np.argsort(trace.core, kind="stable")
+        self._firsts = np.append(0, np.cumsum(np.bincount(trace.core, minlength=trace.program.arch.cores)))
         self._busy_until = trace.busy_until
 
     @cached_property
     def pipes(self) -> list[int]:
         """The pipes that the run used."""
-        return [int(pipe) for pipe in np.unique(self.trace.pipe)]
+        return [int(pipe) for pipe in np.flatnonzero(np.bincount(self.trace.pipe))]
 
     def sharers(self, pipe: int) -> int:
         return self._sharers[pipe]
 
     def spans(self, core: int, pipe: int) -> Spans:
         """From time 0 to its last op: the work, which adds up to its busy time, and the waits between."""
-        trace, key = self.trace, self._key(np.array(core), np.array(pipe))
-        rows = self._order[slice(*np.searchsorted(self._keys, [key, key + 1]))]
+        trace, sharers = self.trace, self._sharers[pipe]
+        first = core - core % sharers
+        rows = self._order[self._firsts[first] : self._firsts[min(first + sharers, len(self._firsts) - 1)]]
+        rows = rows[trace.pipe[rows] == pipe]
+        rows = rows[np.lexsort((rows, trace.start[rows]))]
         work_until = np.maximum.accumulate(self._busy_until[rows])
         idle_since = np.concatenate(([0.0], work_until))[:-1]
         work_since = np.maximum(trace.start[rows], idle_since)
@@ -95,7 +98,8 @@ class Lanes:
         phase_start = self._phase_starts[trace.tiles.phase[trace.tile[rows]]]
         launched = np.clip(phase_start, idle_since, work_since)
         giver = trace.waited_for[rows]
-        answered = np.clip(np.where(giver < 0, 0, trace.end[giver]), launched, work_since)
+        seen = trace.end[giver] + self._signal_cycles[trace.reason[rows]]
+        answered = np.clip(np.where(giver < 0, 0, seen), launched, work_since)
         edges = np.column_stack((idle_since, launched, answered, work_since, work_until))
         states = np.tile(np.array([STARTING, 0, ISSUING, WORKING], np.int8), (len(rows), 1))
         states[:, 1] = self._state_of_reason[trace.reason[rows]]
@@ -104,8 +108,11 @@ class Lanes:
 
     @cached_property
     def slot(self) -> Array:
+        return self.marking_slots(self.trace.slot_uses)
+
+    def marking_slots(self, uses: SlotUses) -> Array:
         """The slot that marks each op: the one that a copy fills, and for other ops the first one read."""
-        trace, uses = self.trace, self.trace.slot_uses
+        trace = self.trace
         copies = of_kind(trace, "load", "move")[trace.template]
         is_first = np.diff(uses.op, prepend=-1) > 0
         marks = np.where(copies[uses.op], uses.writes, is_first)
@@ -124,11 +131,14 @@ class Lanes:
         return np.asarray(ends[:-1] + cycles * launches)
 
     @cached_property
+    def _signal_cycles(self) -> Array:
+        """For each reason, how long its signal takes to arrive."""
+        latencies = [0] * FIRST_SEMAPHORE + [each.latency_cycles for each in self.trace.semaphores]
+        return np.array(latencies) / self.trace.clock_share
+
+    @cached_property
     def _state_of_reason(self) -> Array:
         states = np.full(FIRST_SEMAPHORE + len(self.trace.semaphores), TURN, np.int8)
         states[[BLOCK_START, QUEUE_FULL, DRAINED]] = STARTING, EARLIER_OPS, EARLIER_OPS
         states[FIRST_SEMAPHORE:] = [_MEANINGS[each.meaning] for each in self.trace.semaphores]
         return states
-
-    def _key(self, core: Array, pipe: Array) -> Array:
-        return np.asarray(core // np.array(self._sharers)[pipe] * len(self._sharers) + pipe)

@@ -10,7 +10,7 @@ from simgemm.views.page import write_page
 from simgemm.views.perfetto import write_perfetto
 from simgemm.views.plots import draw, view_named
 from simgemm.views.selection import Selection
-from simgemm.views.style import check_figure_path, save_figure
+from simgemm.views.style import check_figure_path, check_font_size, save_figure
 from simgemm.views.text import counted
 
 
@@ -20,6 +20,10 @@ class Outputs:
     trace: Path | None
     html: Path | None
     selection: Selection
+    font_size: float | None = None
+
+    def __post_init__(self) -> None:
+        check_font_size(self.font_size)
 
     @property
     def kinds(self) -> list[tuple[Path | None, writing.Kind]]:
@@ -33,7 +37,7 @@ class Outputs:
     def write(self, result: Outcome, force: bool) -> list[str]:
         """Returns a note for each thing that a file leaves out."""
         for path, view in self.plots:
-            save_figure(draw(result, view, self.selection), path, force)
+            save_figure(draw(result, view, self.selection, self.font_size), path, force)
         return [
             f"{path}: {note}"
             for path, write in ((self.trace, write_perfetto), (self.html, write_page))

@@ -12,13 +12,14 @@ import numpy as np
 from simgemm.analysis.stalls import of_kind
 from simgemm.arch.schema import MAX_CORES
 from simgemm.engine.trace import Trace
-from simgemm.support.errors import SimgemmError
+from simgemm.support.errors import SimgemmError, unknown
 from simgemm.views.lanes import WORKING, Spans
 from simgemm.views.text import number_text
 
 Window = tuple[float, float]
 """From and to, in cycles."""
 
+TIME_UNITS = ("us", "cycles")
 _CORE_RANGE = re.compile(r"\s*(\d{1,9})(?:\s*-\s*(\d{1,9}))?\s*")
 
 
@@ -28,14 +29,20 @@ class Selection:
     until_us: float = math.inf
     cores: tuple[int, ...] | None = None
     """None leaves the choice to the view, and an empty tuple means all."""
+    unit: str = "us"
+    """Of the time axis: one of `TIME_UNITS`."""
+
+    def cycles_per_unit(self, trace: Trace) -> float:
+        return trace.program.arch.clock_mhz if self.unit == "us" else 1.0
 
     def window(self, *traces: Trace) -> Window:
         """In cycles of the first trace's clock, cut to the longest run."""
         clock_mhz = traces[0].program.arch.clock_mhz
         end_us = max(trace.cycles / trace.program.arch.clock_mhz for trace in traces)
         if self.since_us >= end_us:
+            end = "the waves that were simulated end" if traces[0].repeats else "the run ends"
             raise SimgemmError(
-                f"The window starts at {self.since_us:g} us, but the run ends at {number_text(end_us)} us."
+                f"The window starts at {self.since_us:g} us, but {end} at {number_text(end_us)} us."
             )
         return self.since_us * clock_mhz, min(self.until_us, end_us) * clock_mhz
 
@@ -56,9 +63,13 @@ class Selection:
         return cores
 
 
-def select(window_us: Any = None, cores: int | str | Iterable[int] | None = None) -> Selection:
+def select(
+    window_us: Any = None, cores: int | str | Iterable[int] | None = None, time_unit: str = "us"
+) -> Selection:
     """From what a user gave: a window as "2:5" or (2, 5), and cores as 3, [0, 1], "0,4-7" or "all"."""
-    return Selection(*_read_window(window_us), None if cores is None else _read_cores(cores))
+    if (unit := str(time_unit).lower()) not in TIME_UNITS:
+        raise unknown("time unit", time_unit, TIME_UNITS)
+    return Selection(*_read_window(window_us), None if cores is None else _read_cores(cores), unit)
 
 
 def last_core(trace: Trace) -> int:

@@ -2,17 +2,19 @@
 
 import heapq
 from collections.abc import Iterator
+from operator import add, gt
 from typing import NamedTuple
 
 import numpy as np
 
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
+from simgemm.operators.operator import AXES
 from simgemm.program import Ring
 from simgemm.views.lanes import Spans
 
-FILLING, FULL, BEING_READ = range(3)
-SLOT_STATE_NAMES = ("filling", "full", "being read")
+FILLING, PART_FILLED, FULL, BEING_READ = range(4)
+SLOT_STATE_NAMES = ("filling", "part filled", "full", "being read")
 
 
 class SlotHistory(NamedTuple):
@@ -30,18 +32,53 @@ class SlotHistory(NamedTuple):
 
 def slot_histories(trace: Trace, core: int) -> Iterator[SlotHistory]:
     """Every slot that the core used, by place, ring and number."""
-    uses = trace.slot_uses
-    own = np.flatnonzero(trace.core[uses.op] == core)
-    rows, writes = uses.op[own], uses.writes[own]
-    slots, which = np.unique(
-        np.column_stack((_places(trace, rows), uses.ring[own], uses.slot[own])), axis=0, return_inverse=True
-    )
-    for index, (place, ring, number) in enumerate(slots.tolist()):
-        here = which.ravel() == index
+    rows, rings, numbers, writes = trace.slot_uses_of(np.flatnonzero(trace.core == core))
+    parts = _places(trace, rows), rings, numbers
+    sizes = [int(part.max(initial=0)) + 1 for part in parts]
+    slots = np.ravel_multi_index(parts, sizes)
+    for slot in np.unique(slots):
+        here, (place, ring, number) = slots == slot, map(int, np.unravel_index(slot, sizes))
         writers = rows[here & writes]
         # An op that updates a slot in place goes on filling it.
         readers = np.setdiff1d(rows[here & ~writes], writers)
         yield SlotHistory(trace.rings[ring], place, number, _states(trace, writers, readers))
+
+
+def contents(trace: Trace, slot: SlotHistory) -> Array:
+    """For each span, the part of its tensor that the slot is for: first and last + 1, on each of the axes.
+
+    Several ops may each write a piece of it, as the mmas of two warp groups do.
+    """
+    writers, which = np.unique(slot.spans.row, return_inverse=True)
+    firsts = trace.origins(writers)
+    ends = firsts + np.array([each.op.size for each in trace.templates], np.int64)[trace.template[writers]]
+    tensor = slot.ring.holds
+    room = np.full(len(AXES), np.inf)
+    for axis, length, group in zip(tensor.axes, slot.ring.shape, tensor.groups, strict=True):
+        if axis in AXES:
+            room[AXES.index(axis)] = length * group
+    axes = np.isfinite(room)
+    if (ends - firsts < room)[:, axes].any():
+        order = np.argsort(trace.start[writers], kind="stable")
+        boxes = np.hstack((-firsts, ends))[order]
+        starts = _fillings(boxes[:, np.tile(axes, 2)].tolist(), trace.tile[writers[order]], room[axes])
+        boxes[order] = np.maximum.reduceat(boxes, starts).repeat(np.diff(starts, append=len(boxes)), axis=0)
+        firsts, ends = -boxes[:, : len(AXES)], boxes[:, len(AXES) :]
+    return np.asarray(np.stack((firsts, ends), axis=1)[which])
+
+
+def _fillings(boxes: list[list[int]], tiles: Array, room: Array) -> list[int]:
+    """The writes that begin anew: a tile's first, and those that do not fit the slot beside the earlier ones.
+
+    A box is its negated firsts and then its ends, so that the larger of each gives a union.
+    """
+    starts, union, limits = [], boxes[0], room.tolist()
+    for at, (box, is_new) in enumerate(zip(boxes, np.diff(tiles, prepend=-1).tolist(), strict=True)):
+        union = list(map(max, union, box))
+        if is_new or any(map(gt, map(add, union, union[len(limits) :]), limits)):
+            starts.append(at)
+            union = box
+    return starts
 
 
 def _places(trace: Trace, rows: Array) -> Array:
@@ -81,6 +118,8 @@ def _states(trace: Trace, writers: Array, readers: Array) -> Spans:
 
     # It holds data from a write until the last read before the next write.
     holds = (last_start(writers) > last_start(readers)) | (next_start(readers) < next_start(writers))
-    state = np.select([active(writers), active(readers), holds], [FILLING, BEING_READ, FULL], -1)
+    awaits_more = holds & (next_start(writers) < next_start(readers))
+    cases = [active(writers), active(readers), awaits_more, holds]
+    state = np.select(cases, [FILLING, BEING_READ, PART_FILLED, FULL], -1)
     spans = Spans(since, edges[1:], state, np.append(-1, writers)[begun(writers)])
     return spans.take(state >= 0)

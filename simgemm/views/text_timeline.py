@@ -7,7 +7,7 @@ import numpy as np
 from simgemm.analysis.outcome import Outcome
 from simgemm.numerics.formats import Array
 from simgemm.support.integers import whole_number
-from simgemm.views.captions import FOLDED_NOTE, core_title
+from simgemm.views.captions import core_title, folded_note
 from simgemm.views.lanes import STATE_NAMES, WORKING, Lanes, Spans
 from simgemm.views.selection import Selection, Window, close_up, most_ops
 from simgemm.views.text import number_text, terminal_columns, wrap
@@ -15,7 +15,7 @@ from simgemm.views.text import number_text, terminal_columns, wrap
 MAX_CORES = 256
 MAX_WIDTH = 10_000
 # One for each state. Work is heavy and waiting is light.
-_MARKS = "#.-~:,_"
+_MARKS = "#.-~^:,_"
 _LEAST_COLUMNS_PER_OP = 2
 _CLOSE_UP_COLUMNS_PER_OP = 4
 _TICK_COLUMNS = 12
@@ -39,19 +39,21 @@ def text_timeline(result: Outcome, selection: Selection, width: int | None = Non
 
     lines: list[str] = []
     used: set[str] = set()
-    clock_mhz = result.resolved.arch.clock_mhz
+    scale = selection.cycles_per_unit(trace)
     for title, (since, until), in_shares in panels:
         edges = np.linspace(since, until, columns + 1)
-        step_us = number_text((until - since) / columns / clock_mhz, 2)
+        unit, step = selection.unit, number_text((until - since) / columns / scale, 2)
         for core, own in by_core.items():
-            lines += wrap(f"{title} of {core_title(trace, core)}, in us; a column is {step_us} us", width)
+            lines += wrap(
+                f"{title} of {core_title(trace, core)}, in {unit}; a column is {step} {unit}", width
+            )
             for name, spans in zip(names, own, strict=True):
                 marks = _in_shares(spans, edges) if in_shares else _op_by_op(spans, edges, lanes, core)
                 lines.append(f"{name:>{margin - 1}} |{marks}|")
                 used.update(marks)
-            ruler = _ruler((since / clock_mhz, until / clock_mhz), columns)
+            ruler = _ruler((since / scale, until / scale), columns)
             lines += [(" " * (margin + 1) + line).rstrip() for line in ruler] + [""]
-    return "\n".join(lines + _key(used, width) + (wrap(FOLDED_NOTE, width) if trace.folded else []))
+    return "\n".join(lines + _key(used, width) + (wrap(note, width) if (note := folded_note(trace)) else []))
 
 
 def _shares(spans: Spans, edges: Array) -> Array:
@@ -87,14 +89,14 @@ def _op_by_op(spans: Spans, edges: Array, lanes: Lanes, core: int) -> str:
     return "".join(marks)
 
 
-def _ruler(window_us: Window, columns: int) -> tuple[str, str]:
-    since, until = window_us
-    column_us = (until - since) / columns
-    power = 10 ** math.floor(math.log10(column_us * _TICK_COLUMNS))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= column_us * _TICK_COLUMNS)
+def _ruler(window: Window, columns: int) -> tuple[str, str]:
+    since, until = window
+    column = (until - since) / columns
+    power = 10 ** math.floor(math.log10(column * _TICK_COLUMNS))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= column * _TICK_COLUMNS)
     ticks = labels = ""
     for count in range(math.ceil(since / step), math.floor(until / step) + 1):
-        at, label = int((count * step - since) / column_us), f"{count * step:.12g}"
+        at, label = int((count * step - since) / column), f"{count * step:.12g}"
         if at + len(label) <= columns + 1 and (not labels or len(labels) < at):
             ticks, labels = ticks.ljust(at) + "'", labels.ljust(at) + label
     return ticks, labels

@@ -61,7 +61,7 @@ LIMITS = {
         "views.page.MAX_OPS",
         "views.page.MAX_BYTES",
         "views.perfetto.MAX_OPS",
-        "views.plots.timeline.MAX_RESULTS",
+        "views.plots.MAX_RESULTS",
         "views.plots.timeline.MAX_CORES",
         "views.plots.buffers.MAX_CORES",
         "views.plots.buffers.MAX_SLOTS",

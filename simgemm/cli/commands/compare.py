@@ -1,18 +1,14 @@
 """simgemm compare"""
 
-import re
-from itertools import islice, product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import case_layers, split_assignment
-from simgemm.cli.outputs import Force
+from simgemm.cli.flags import case_layers
+from simgemm.cli.outputs import FontSize, Force, TimeUnit
 from simgemm.cli.reports import AsJson, Output, Tune, add_command, check_report, show
 from simgemm.support.errors import SimgemmError
-
-_NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
 
 
 def register(app: typer.Typer) -> None:
@@ -34,43 +30,37 @@ def compare(
     ] = False,
     tune: Tune = None,
     seed: Annotated[int, typer.Option(min=0, help="Seed of the inputs.")] = 0,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the timelines.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the cases on one axis.")] = None,
+    view: Annotated[
+        str | None, typer.Option(metavar="KIND", help="What --plot shows: timeline or causes.")
+    ] = None,
+    time_unit: TimeUnit = "us",
+    font_size: FontSize = None,
     output: Output = None,
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
     """Show cases side by side: only what differs, in inputs and in causes."""
-    from simgemm.explore.comparing import compare_variants, variants_of
-    from simgemm.views.style import check_figure_path, save_figure
+    from simgemm.explore.comparing import compare_variants, entries_of, variants_of
+    from simgemm.views.plots import check_several, view_named
+    from simgemm.views.selection import select
+    from simgemm.views.style import check_figure_path, check_font_size, save_figure
 
     check_report(output, [*context.args, *(vs or ())], force, plot)
     check_figure_path(plot)
-    entries = [entry for text in vs or () for entry in _entries(text)]
+    entries = [entry for text in vs or () for entry in entries_of(text)]
     variants = variants_of(case_layers(context.args), entries, "in --vs")
     if plot:
-        from simgemm.views.plots.timeline import check_room
-
-        check_room(len(variants))
+        check_several(view := view_named(view or "timeline", "--view"), len(variants))
+        check_font_size(font_size)
+        select(time_unit=time_unit)
+    elif view or font_size is not None:
+        raise SimgemmError("--view and --font-size need a --plot.")
     comparison = compare_variants(variants, {}, fast, verify, seed, tune)
     if plot:
-        save_figure(comparison.plot(), plot, force)
+        save_figure(
+            comparison.plot(view or "timeline", time_unit=time_unit, font_size=font_size), plot, force
+        )
     show(comparison, as_json, output, force)
     if any(result.verified is False or result.races for result in comparison.results):
         raise typer.Exit(1)
-
-
-def _entries(text: str) -> list[Any]:
-    """A scenario's name, or a case for each combination of the listed values."""
-    from simgemm.explore.axes import values_of
-    from simgemm.explore.comparing import MAX_CASES
-
-    if "=" not in text:
-        return [text]
-    choices: dict[str, list[Any]] = {}
-    for assignment in _NEXT_ASSIGNMENT.split(text.strip()):
-        name, value = split_assignment(assignment, "--vs")
-        if name in choices:
-            raise SimgemmError(f"--vs {text} gives {name} twice. Use one --vs for each case.")
-        choices[name] = values_of(name, value, MAX_CASES)
-    cases = islice(product(*choices.values()), MAX_CASES + 1)
-    return [dict(zip(choices, values, strict=True)) for values in cases]

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers
-from simgemm.cli.outputs import Force, check_outputs
+from simgemm.cli.outputs import FontSize, Force, TimeUnit, check_outputs
 from simgemm.support.errors import SimgemmError
 from simgemm.support.writing import MATRIX
 
@@ -69,6 +69,8 @@ def run(
     view_cores: Annotated[
         str | None, typer.Option(metavar="LIST", help="The cores that the views show: 3, 0,4-7 or all.")
     ] = None,
+    time_unit: TimeUnit = "us",
+    font_size: FontSize = None,
     force: Force = False,
 ) -> None:
     """Simulate one case."""
@@ -79,12 +81,14 @@ def run(
     from simgemm.views.selection import select
     from simgemm.views.text_timeline import text_timeline
 
-    selection = select(view_window, view_cores)
-    outputs = Outputs(pair_plots(plot or [], view or []), trace, html, selection)
+    selection = select(view_window, view_cores, time_unit)
+    outputs = Outputs(pair_plots(plot or [], view or []), trace, html, selection, font_size)
     if (view_window or view_cores) and not (timeline or outputs.paths):
         raise SimgemmError(
             "--view-window and --view-cores need one of --plot, --timeline, --trace and --html."
         )
+    if font_size is not None and not plot:
+        raise SimgemmError("--font-size needs a --plot.")
     layers = case_layers(context.args)
     matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
     matrices |= {"query": query, "key": key, "value": value}

@@ -16,7 +16,7 @@ from simgemm.views.selection import Selection
 
 MAX_OPS = 150_000
 MAX_BYTES = 10_000_000
-_SCRIPTS = ("run.js", "timeline.js", "chip.js", "controls.js")
+WORKBENCH_SCRIPTS = ("run.js", "timeline.js", "chip.js", "player.js", "pointing.js", "workbench.js")
 
 
 def write_page(result: Outcome, path: Path, selection: Selection, force: bool = False) -> list[str]:
@@ -24,15 +24,16 @@ def write_page(result: Outcome, path: Path, selection: Selection, force: bool = 
     most_ops = MAX_OPS
     while True:
         part = excerpt(result.trace, selection, most_ops)
-        page = Template(_asset("page.html")).substitute(
+        page = Template(asset("page.html")).substitute(
             title=escape(case_title(result)),
             notes="".join(f'<p class="note">{escape(note)}</p>' for note in part.notes),
             facts=facts_html(result),
             sections=sections_html(result),
-            style=_asset("page.css"),
+            style=asset("page.css"),
             # Without a "<", no name can close the script element.
-            data=json.dumps(page_data(result, part)).replace("<", "\\u003c"),
-            script="\n".join(map(_asset, _SCRIPTS)),
+            data=json.dumps(page_data(result, part, selection.unit)).replace("<", "\\u003c"),
+            workbench=asset("workbench.html"),
+            script="\n".join(map(asset, (*WORKBENCH_SCRIPTS, "saved.js"))),
         )
         most_ops = int(part.kept.sum()) * 2 // 3
         if len(content := page.encode()) < MAX_BYTES or not most_ops:
@@ -42,5 +43,5 @@ def write_page(result: Outcome, path: Path, selection: Selection, force: bool = 
     return part.notes
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (package_files(__name__) / name).read_text(encoding="utf-8")

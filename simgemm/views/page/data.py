@@ -1,4 +1,4 @@
-"""The part of a trace that the page carries, in the form that run.js reads. Times are in cycles."""
+"""The part of a trace that the page carries, in the form that run.js reads. Times are in ticks."""
 
 import zlib
 from base64 import b64encode
@@ -13,43 +13,49 @@ from simgemm.engine.scripts import Template
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 from simgemm.operators.operator import AXES
-from simgemm.views.captions import core_title, op_subject, tensor_subject
+from simgemm.views.captions import core_title, op_subject, summed_axis, tensor_subject
 from simgemm.views.excerpt import Excerpt
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans, phase_ends
-from simgemm.views.selection import last_core
-from simgemm.views.slots import SLOT_STATE_NAMES, slot_histories
+from simgemm.views.selection import Window, last_core
+from simgemm.views.slots import SLOT_STATE_NAMES, SlotHistory, contents, slot_histories
 from simgemm.views.style import SLOT_COLOURS
 
 _TICKS_PER_CYCLE = 16
+_HELD_COLUMNS = ("held_first0", "held_first1", "held_end0", "held_end1")
 
 
-def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
+def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str, Any]:
     trace, arch, lanes = result.trace, result.resolved.arch, Lanes(result.trace)
-    rows = np.flatnonzero(part.kept)
-    # The page's number for each op. Those left out, and the "no op" of row -1, get -1.
-    numbers = np.full(len(trace) + 1, -1)
-    numbers[rows] = np.arange(len(rows))
-    spans, cores = _SpanTable(numbers), []
+    spans, cores, carried = _SpanTable(), [], part.kept.copy()
     for core in part.cores:
         pipes = [
-            {"pipe": pipe, "spans": spans.add(own.take(part.kept[own.row] | (trace.core[own.row] != core)))}
+            {"pipe": pipe, "spans": spans.add(lanes.spans(core, pipe).within(*part.window))}
             for pipe in lanes.pipes
-            for own in [lanes.spans(core, pipe).within(*part.window)]
         ]
         slots = [
             {
                 "ring": trace.rings.index(slot.ring),
                 "place": slot.place,
                 "number": slot.number,
-                "spans": spans.add(slot.spans.within(*part.window)),
+                "spans": spans.add_slot(trace, slot, part.window),
             }
             for slot in slot_histories(trace, core)
         ]
         cores.append({"number": core, "title": core_title(trace, core), "lanes": pipes, "slots": slots})
 
-    path, uses = critical_path(trace), trace.slot_uses
-    on_path, used = part.kept[path.op], part.kept[uses.op]
-    origins = np.array([trace.origin(row) for row in rows.tolist()])
+    # A wait in the window may hold up an op beyond it, and end with one that is before it or on another core.
+    of_spans = spans.columns()
+    named = of_spans["op"][of_spans["op"] >= 0]
+    carried[named[np.isin(trace.core[named], part.cores)]] = True
+    givers = trace.waited_for[carried]
+    carried[givers[givers >= 0]] = True
+    rows = np.flatnonzero(carried)
+    # The page's number for each op. Those left out, and the "no op" of row -1, get -1.
+    numbers = np.full(len(trace) + 1, -1)
+    numbers[rows] = np.arange(len(rows))
+
+    path, uses, origins = critical_path(trace), trace.slot_uses_of(rows), trace.origins(rows)
+    on_path = part.kept[path.op]
     columns = {
         **{name: _ticks(getattr(trace, name)[rows]) for name in ("issue", "start", "release", "end")},
         **{name: getattr(trace, name)[rows] for name in ("template", "core", "reason", "limit")},
@@ -58,21 +64,25 @@ def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
             f"tile_{name}": getattr(trace.tiles.items, name)[trace.tile[rows]]
             for name in ("m0", "n0", "batch")
         },
-        "slot": lanes.slot[rows],
+        "slot": lanes.marking_slots(uses)[rows],
         "waited_for": numbers[trace.waited_for[rows]],
         "critical": numbers[path.op[on_path]],
         "critical_since": _ticks(path.since[on_path]),
         "critical_until": _ticks(path.until[on_path]),
-        "use_op": numbers[uses.op[used]],
-        "use_ring": uses.ring[used],
-        "use_slot": uses.slot[used],
-        "use_writes": uses.writes[used],
-        **spans.columns(),
+        "use_op": numbers[uses.op],
+        "use_ring": uses.ring,
+        "use_slot": uses.slot,
+        "use_writes": uses.writes,
+        **of_spans,
+        "op": numbers[of_spans["op"]],
     }
     return {
         "clockMhz": arch.clock_mhz,
         "ticksPerCycle": _TICKS_PER_CYCLE,
-        "window": part.window,
+        "timeUnit": time_unit,
+        "window": _ticks(np.array(part.window)).tolist(),
+        "end": float(_ticks(np.array(trace.cycles))),
+        "repeats": _ticks(np.array(trace.repeats)).tolist(),
         "firstCore": last_core(trace),
         "criticalOps": len(path.op),
         "cores": cores,
@@ -82,12 +92,15 @@ def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
         "levels": list(arch.memory),
         "rings": [
             {"name": ring.name, "buffer": ring.buffer, "bytes": ring.slot_bytes, "phase": number}
+            | {"holds": tensor_subject(ring.holds)}
             for number, phase in enumerate(trace.program.phases)
             for ring in phase.rings
         ],
-        "phaseEnds": phase_ends(trace).tolist(),
+        "phaseEnds": _ticks(phase_ends(trace)).tolist(),
         "templates": [_template(trace, template) for template in trace.templates],
         "reasons": [trace.reason_name(reason) for reason in range(FIRST_SEMAPHORE + len(trace.semaphores))],
+        "firstSignal": FIRST_SEMAPHORE,
+        "summedAxis": summed_axis(trace),
         "states": STATE_NAMES,
         "semaphoreStates": SEMAPHORE_STATES,
         "slotStates": SLOT_STATE_NAMES,
@@ -99,18 +112,27 @@ def page_data(result: Outcome, part: Excerpt) -> dict[str, Any]:
 class _SpanTable:
     """The spans of all lanes and slots, end to end."""
 
-    def __init__(self, numbers: Array) -> None:
-        self._numbers, self._length = numbers, 0
+    def __init__(self) -> None:
+        self._length = 0
         self._parts: list[Spans] = []
+        self._held: list[Array] = []
 
-    def add(self, spans: Spans) -> tuple[int, int]:
+    def add(self, spans: Spans, held: Array | None = None) -> tuple[int, int]:
         self._parts.append(spans)
+        self._held.append(np.zeros((len(spans.row), len(_HELD_COLUMNS)), np.int64) if held is None else held)
         first, self._length = self._length, self._length + len(spans.row)
         return first, self._length
 
+    def add_slot(self, trace: Trace, slot: SlotHistory, window: Window) -> tuple[int, int]:
+        axes = [AXES.index(axis) for axis in tensor_subject(slot.ring.holds)[1].ljust(2, AXES[0])]
+        held = contents(trace, slot)[:, :, axes].reshape(-1, len(_HELD_COLUMNS))
+        places = slot.spans._replace(row=np.arange(len(held))).within(*window)
+        return self.add(places._replace(row=slot.spans.row[places.row]), held[places.row])
+
     def columns(self) -> dict[str, Array]:
         since, until, state, row = map(np.concatenate, zip(*self._parts, strict=True))
-        return {"since": _ticks(since), "until": _ticks(until), "state": state, "op": self._numbers[row]}
+        held = dict(zip(_HELD_COLUMNS, np.concatenate(self._held).T, strict=True))
+        return {"since": _ticks(since), "until": _ticks(until), "state": state, "op": row} | held
 
 
 def _tiers(trace: Trace) -> list[dict[str, Any]]:
@@ -151,7 +173,6 @@ def _template(trace: Trace, template: Template) -> dict[str, Any]:
         "size": [int(size) for size in op.size],
         "subject": subject,
         "axes": axes,
-        "holds": op.writes and tensor_subject(op.writes.ring.holds),
     }
 
 
@@ -162,4 +183,4 @@ def _ticks(cycles: Array) -> Array:
 def _packed(column: Array) -> str:
     """Whole numbers as the differences between neighbours, which repeat, and so deflate well."""
     steps = np.diff(column.astype("<f8"), prepend=0).astype("<f8")
-    return b64encode(zlib.compress(steps.tobytes())).decode()
+    return b64encode(zlib.compress(steps.tobytes(), 3)).decode()

@@ -1,4 +1,5 @@
-// The run that the page carries (see data.py), and the words for its ops. Times are in cycles.
+// The run that the page carries (see data.py), and the words for its ops. Times are in microseconds, so that
+// runs at different clocks share an axis.
 
 const WORKING = 0;
 const TRAILED = -2;
@@ -7,6 +8,7 @@ const TIME_COLUMNS = ["issue", "start", "release", "end", "since", "until", "cri
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const grouped = (value, decimals = 0) => value.toLocaleString("en-US", { maximumFractionDigits: decimals });
+const inMicroseconds = (time) => `${grouped(time, 3)} \u00b5s`;
 
 // Names reach the page only through here, as text and never as markup.
 function element(tag, className = "", ...children) {
@@ -34,12 +36,21 @@ async function unpack(text, divisor) {
 }
 
 class Run {
-  static async load() {
-    const data = JSON.parse(byId("data").textContent);
-    for (const [name, text] of Object.entries(data.columns)) {
-      data.columns[name] = await unpack(text, TIME_COLUMNS.includes(name) ? data.ticksPerCycle : 1);
-    }
-    return Object.assign(new Run(), data);
+  static async load(data) {
+    const ticksPerUs = data.ticksPerCycle * data.clockMhz;
+    const inUs = (ticks) => ticks.map((each) => each / ticksPerUs);
+    const columns = await Promise.all(
+      Object.entries(data.columns).map(async ([name, text]) => {
+        return [name, await unpack(text, TIME_COLUMNS.includes(name) ? ticksPerUs : 1)];
+      }),
+    );
+    return Object.assign(new Run(), data, {
+      columns: Object.fromEntries(columns),
+      window: inUs(data.window),
+      end: data.end / ticksPerUs,
+      phaseEnds: inUs(data.phaseEnds),
+      repeats: data.repeats.map(inUs),
+    });
   }
 
   template(op) {
@@ -49,20 +60,31 @@ class Run {
   // The span of a lane or a slot that holds this time, or -1.
   spanAt([first, last], time) {
     const { since, until } = this.columns;
-    const span = firstWhere(first, last, (at) => until[at] > time);
+    // A window cuts through spans, which go on beyond it.
+    const isCut = time === this.window[1] && time < this.end;
+    const span = firstWhere(first, last, (at) => until[at] > time || (isCut && until[at] === time));
     return span < last && since[span] <= time ? span : -1;
   }
 
-  us(cycles) {
-    return `${grouped(cycles / this.clockMhz, 3)} \u00b5s`;
+  cycles(us) {
+    return grouped(us * this.clockMhz, 1);
   }
 
-  box(op, [subject, axes] = [this.template(op).subject, this.template(op).axes]) {
+  box(op) {
+    const { subject, axes, size } = this.template(op);
     const ranges = [...axes].map((axis) => {
       const first = this.columns[`${axis}0`][op];
-      return `${axis} ${first}:${first + this.template(op).size["mnkv".indexOf(axis)]}`;
+      return `${axis} ${first}:${first + size["mnkv".indexOf(axis)]}`;
     });
     return `${subject}[${ranges.join(", ")}]`;
+  }
+
+  // What a slot of this ring is for, during one of its spans.
+  held(ring, span) {
+    const { columns } = this;
+    const [subject, axes] = this.rings[ring].holds;
+    const range = (axis, at) => `${axis} ${columns[`held_first${at}`][span]}:${columns[`held_end${at}`][span]}`;
+    return `${subject}[${[...axes].map(range).join(", ")}]`;
   }
 
   // Such as "load A[m 0:128, k 0:256]".
@@ -80,9 +102,15 @@ class Run {
     return names.join(", ");
   }
 
+  // To follow "waited for". A signal's name, such as "A free", is what will be so once it comes.
+  awaited(op) {
+    const reason = this.columns.reason[op];
+    return reason < this.firstSignal ? this.reasons[reason] : `the signal \u201c${this.reasons[reason]}\u201d`;
+  }
+
   waitOf(op) {
-    const { reason, waited_for, core } = this.columns;
-    const [what, giver] = [this.reasons[reason[op]], waited_for[op]];
+    const { waited_for, core } = this.columns;
+    const [what, giver] = [this.awaited(op), waited_for[op]];
     if (giver < 0) return what;
     const place = core[giver] === core[op] ? "" : ` of core ${core[giver]}`;
     return `${what}, after ${this.name(giver)} on ${this.pipes[this.template(giver).pipe]}${place}`;
@@ -92,9 +120,9 @@ class Run {
   describe(span) {
     const columns = this.columns;
     const [op, state] = [columns.op[span], columns.state[span]];
-    const during = (from, to) => `${this.us(from)} to ${this.us(to)} (${grouped(to - from, 1)} cycles)`;
+    const during = (from, to) => `${inMicroseconds(from)} to ${inMicroseconds(to)} (${this.cycles(to - from)} cycles)`;
     const time = ["time", during(columns.since[span], columns.until[span])];
-    if (op < 0) return [["pipe", `${this.states[state]}, for a core that is not in this file`], time];
+    if (op < 0) return [["pipe", `${this.states[state]}, for a core that is not shown here`], time];
     if (state !== WORKING) {
       return [["idle", this.states[state]], time, ["next op", this.name(op)], ["waited for", this.waitOf(op)]];
     }
@@ -103,13 +131,13 @@ class Run {
     const latency = columns.end[op] - columns.release[op];
     return [
       ["op", this.name(op)],
-      ["where", `${this.pipes[pipe]} of core ${columns.core[op]}, issued by ${agent} at ${this.us(columns.issue[op])}`],
+      ["where", `${this.pipes[pipe]} of core ${columns.core[op]}, issued by ${agent} at ${inMicroseconds(columns.issue[op])}`],
       ["tile", `from m ${columns.tile_m0[op]}, n ${columns.tile_n0[op]}${batch ? `, batch ${batch}` : ""}`],
       ["reads slot", this.slotsOf(op, 0)],
       ["writes slot", this.slotsOf(op, 1)],
       ["bytes", bytes ? grouped(bytes) : ""],
       ["time", during(columns.start[op], columns.end[op])],
-      ["latency", latency ? `${grouped(latency, 1)} of those cycles` : ""],
+      ["latency", latency ? `${this.cycles(latency)} of those cycles` : ""],
       ["paced by", limit >= 0 ? this.levels[limit] : limit === TRAILED ? "the op that it trails" : "its pipe"],
       ["waited for", this.waitOf(op)],
     ].filter(([, value]) => value);

@@ -12,22 +12,29 @@ from simgemm.views.captions import core_title
 from simgemm.views.plots import parts
 from simgemm.views.plots.panels import lane_panels
 from simgemm.views.selection import Selection, Window, close_up, most_ops
-from simgemm.views.slots import BEING_READ, FILLING, FULL, SLOT_STATE_NAMES, slot_histories
+from simgemm.views.slots import BEING_READ, FILLING, FULL, PART_FILLED, SLOT_STATE_NAMES, slot_histories
 
 MAX_CORES = 4
 MAX_SLOTS = 40
 _MOST_WRITES_DRAWN = 120
 _CLOSE_UP_WRITES = 40
+# The colours belong to the slots' numbers, in the timeline.
 _LOOKS: dict[int, parts.Look] = {
-    FILLING: {"facecolor": style.ORANGE, "linewidth": 0},
-    FULL: {"facecolor": parts.tint(style.SKY, 0.6), "linewidth": 0},
-    BEING_READ: {"facecolor": style.BLUE, "linewidth": 0},
+    FILLING: {
+        "facecolor": parts.tint(style.SLATE, 0.5),
+        "edgecolor": "white",
+        "hatch": "////",
+        "linewidth": 0,
+    },
+    PART_FILLED: {"facecolor": parts.tint(style.SLATE, 0.1), "linewidth": 0},
+    FULL: {"facecolor": parts.tint(style.SLATE, 0.3), "linewidth": 0},
+    BEING_READ: {"facecolor": style.SLATE, "linewidth": 0},
 }
 _FREE = {"facecolor": "white", "edgecolor": "#BBBBBB", "linewidth": 0.5}
 
 
 def draw(result: Outcome, selection: Selection) -> Figure:
-    trace, clock_mhz = result.trace, result.resolved.arch.clock_mhz
+    trace, scale = result.trace, selection.cycles_per_unit(result.trace)
     cores, window = selection.cores_or_last(trace, MAX_CORES), selection.window(trace)
     every = [(core, slot) for core in cores for slot in slot_histories(trace, core)]
     # Every ring gives up its later slots before any ring is left out.
@@ -45,7 +52,7 @@ def draw(result: Outcome, selection: Selection) -> Figure:
 
     def outlines(axes: Axes, shown: Window) -> None:
         heights = np.arange(len(lanes))
-        since, until = shown[0] / clock_mhz, shown[1] / clock_mhz
+        since, until = shown[0] / scale, shown[1] / scale
         axes.add_collection(parts.rectangles(since, until, heights - 0.36, heights + 0.36, **_FREE))
         if len(cores) == 1:
             axes.set_ylabel(core_title(trace, cores[0]), color=style.GREY)
@@ -55,7 +62,7 @@ def draw(result: Outcome, selection: Selection) -> Figure:
         edges = np.linspace(*shown, min(parts.BINS, most_ops(lanes, shown) // 8) + 1)
         for height, spans in enumerate(lanes):
             shares = spans.shares(edges, len(_LOOKS))
-            parts.stack(axes, edges / clock_mhz, shares, _LOOKS, height + 0.36, height - 0.36)
+            parts.stack(axes, edges / scale, shares, _LOOKS, height + 0.36, height - 0.36)
 
     def paint_each(axes: Axes, shown: Window) -> None:
         outlines(axes, shown)
@@ -63,17 +70,17 @@ def draw(result: Outcome, selection: Selection) -> Figure:
             spans = spans.within(*shown)
             for state, look in _LOOKS.items():
                 own = spans.take(spans.state == state)
-                times = own.since / clock_mhz, own.until / clock_mhz
+                times = own.since / scale, own.until / scale
                 axes.add_collection(parts.rectangles(*times, height - 0.36, height + 0.36, **look))
 
     # A slot's FILLING has the number of a pipe's WORKING, so its writes count as ops.
     crowded = most_ops(lanes, window) > _MOST_WRITES_DRAWN
     detail = close_up(lanes, window, _CLOSE_UP_WRITES) if crowded else None
     height = 1.2 + (len(names) * 0.26 + 0.7) * (2 if detail else 1)
-    with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
-        lane_panels(figure, names, clock_mhz, window, detail, paint_shares, paint_each)
+    with style.styled_figure(parts.WIDTH_INCHES, style.scaled(height)) as figure:
+        lane_panels(figure, names, trace, selection, window, detail, paint_shares, paint_each)
         cut = f" {len(slots)} of the {len(every)} slots are shown." if len(every) > len(slots) else ""
-        parts.heading(figure, result, f"What each buffer slot is doing.{cut}")
+        parts.heading(figure, result, selection, f"What each buffer slot is doing.{cut}")
         parts.legend(
             figure, {SLOT_STATE_NAMES[state]: look for state, look in _LOOKS.items()} | {"free": _FREE}
         )

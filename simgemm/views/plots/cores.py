@@ -1,5 +1,7 @@
 """All cores at a glance: how busy each one's matrix pipe is over time, and where its tiles end."""
 
+import math
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.colors import LinearSegmentedColormap
@@ -25,7 +27,7 @@ def draw(result: Outcome, selection: Selection) -> Figure:
     multiplies = trace.tiles.phase == main_phase(trace)
     if not selection.cores:
         cores = np.unique(trace.tiles.core[multiplies]).tolist() if trace.folded else list(range(arch.cores))
-    lanes, window = Lanes(trace), selection.window(trace)
+    lanes, window, scale = Lanes(trace), selection.window(trace), selection.cycles_per_unit(trace)
     pipe = next(
         (each.op.pipe for each in trace.templates if each.op.kind == "mma"), trace.templates[0].op.pipe
     )
@@ -41,10 +43,12 @@ def draw(result: Outcome, selection: Selection) -> Figure:
         own = trace.tiles.core == core
         running, ends = edges[:-1] < tile_ends[own].max(initial=0), tile_ends[own & multiplies]
         busy[height, running] = spans.shares(edges, len(STATE_NAMES))[WORKING, running]
-        marks += [(end / arch.clock_mhz, height) for end in ends if window[0] <= end <= window[1]]
+        marks += [(end / scale, height) for end in ends if window[0] <= end <= window[1]]
 
-    since_us, until_us = window[0] / arch.clock_mhz, window[1] / arch.clock_mhz
-    with style.styled_figure(parts.WIDTH_INCHES, 2.6 + min(0.17 * len(cores), 5)) as figure:
+    since, until = window[0] / scale, window[1] / scale
+    with style.styled_figure(
+        parts.WIDTH_INCHES, style.scaled(2.6) + min(style.scaled(0.17) * len(cores), 5)
+    ) as figure:
         axes = figure.subplots()
         axes.patch.set(**_NO_WORK)
         image = axes.imshow(
@@ -54,7 +58,7 @@ def draw(result: Outcome, selection: Selection) -> Figure:
             interpolation="nearest",
             vmin=0,
             vmax=1,
-            extent=(since_us, until_us, len(cores) - 0.5, -0.5),
+            extent=(since, until, len(cores) - 0.5, -0.5),
         )
         entries: dict[str, parts.Look | Artist] = {"no work left": _NO_WORK}
         if marks and len(marks) <= _MOST_TILE_MARKS * len(cores):
@@ -64,11 +68,12 @@ def draw(result: Outcome, selection: Selection) -> Figure:
                 [], [], color=style.ORANGE, marker="|", markersize=10, linestyle=""
             )
         if len(cores) <= _MOST_LABELS:
-            axes.hlines(np.arange(len(cores) - 1) + 0.5, since_us, until_us, color="white", linewidth=1)
-        ticks = range(0, len(cores), -(-len(cores) // _MOST_LABELS))
-        axes.set_yticks(ticks, [core_title(trace, cores[at]) for at in ticks], fontsize=8)
-        parts.time_axis(axes, since_us, until_us)
+            axes.hlines(np.arange(len(cores) - 1) + 0.5, since, until, color="white", linewidth=1)
+        ticks = range(0, len(cores), math.ceil(style.scaled(len(cores)) / _MOST_LABELS))
+        axes.set_yticks(ticks, [core_title(trace, cores[at]) for at in ticks], fontsize=style.scaled(8))
+        parts.time_axis(axes, since, until, parts.time_label(selection, trace))
+        parts.mark_repeats(axes, trace, selection, window)
         figure.colorbar(image, label=f"{pipe} busy", format=PercentFormatter(1), pad=0.015)
-        parts.heading(figure, result, f"How busy the {pipe} pipe is on each core.")
+        parts.heading(figure, result, selection, f"How busy the {pipe} pipe is on each core.")
         parts.legend(figure, entries)
     return figure

@@ -5,30 +5,19 @@ from itertools import cycle
 from matplotlib.figure import Figure
 
 from simgemm.analysis.outcome import Outcome
-from simgemm.support.integers import ceil_div
 from simgemm.views import style
 from simgemm.views.plots import parts
+from simgemm.views.roofs import roofs_of
 from simgemm.views.selection import Selection
 from simgemm.views.text import number_text
 
 
 def draw(result: Outcome, selection: Selection) -> Figure:
-    arch, problem = result.resolved.arch, result.resolved.problem
-    peak = arch.peak_tflops(problem.dtype)
-    rates_tb_per_s = {
-        name: level.rate_bytes_per_cycle(arch.clock_mhz)
-        * ceil_div(arch.cores, level.shared_by_cores or arch.cores)
-        * arch.clock_mhz
-        / 1e6
-        for name, level in reversed(arch.memory.items())
-    }
-    moved = result.bytes_moved
-    intensities = {name: problem.flops / moved[name] for name in rates_tb_per_s if moved.get(name)}
-    best = problem.flops / problem.least_bytes
+    peak, rates_tb_per_s, intensities, best = roofs_of(result)
     landmarks = [best, *intensities.values(), *(peak / rate for rate in rates_tb_per_s.values())]
     left, right = min(landmarks) / 8, max(landmarks) * 8
 
-    with style.styled_figure(parts.WIDTH_INCHES, 5.5) as figure:
+    with style.styled_figure(parts.WIDTH_INCHES, 3.5 + style.scaled(2.5)) as figure:
         axes = figure.subplots()
         axes.set(xscale="log", yscale="log", xlim=(left, right))
         ridge = peak / max(rates_tb_per_s.values())
@@ -47,6 +36,7 @@ def draw(result: Outcome, selection: Selection) -> Figure:
         axes.set_ylim(min(result.tflops / 3, left * min(rates_tb_per_s.values()), peak / 30), peak * 2)
         axes.set(xlabel="arithmetic intensity (FLOP/B)", ylabel="speed (TFLOP/s)")
         axes.grid()
-        axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1), labelspacing=0.9)
-        parts.heading(figure, result, result.bound)
+        lines, labels = axes.get_legend_handles_labels()
+        parts.legend(figure, dict(zip(labels, lines, strict=True)))
+        parts.heading(figure, result, selection, result.bound, shows_ops=False)
     return figure

@@ -10,82 +10,90 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from simgemm.analysis.outcome import Outcome
-from simgemm.support.errors import SimgemmError
+from simgemm.operators.operator import AXES
 from simgemm.views import style
-from simgemm.views.captions import case_title, core_title, op_subject, race_text, speed_text
+from simgemm.views.captions import (
+    FOLDED_NOTE,
+    case_title,
+    core_title,
+    op_subject,
+    race_text,
+    shown_time_text,
+    speed_text,
+    summed_axis,
+)
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, WORKING, Lanes, Spans, phase_ends
 from simgemm.views.plots import parts
 from simgemm.views.plots.panels import lane_panels
 from simgemm.views.selection import Selection, Window, close_up, most_ops
 
 MAX_CORES = 16
-MAX_RESULTS = 16
 _MOST_OPS_DRAWN = 200
 _CLOSE_UP_OPS = 40
 _LANE_INCHES = 0.46
-_LABEL_COLUMNS = 145
-"""How many characters of a label would span the axes."""
 _FOREIGN = "#A8A8A8"
 
 
-def check_room(timelines: int) -> None:
-    if timelines > MAX_RESULTS:
-        raise SimgemmError(f"One plot has room for {MAX_RESULTS} timelines, not {timelines}.")
+def _label_columns() -> float:
+    """How many characters of a label of the usual size would span the axes, beside the lanes' names."""
+    return 170 - style.scaled(25)
 
 
 def draw(result: Outcome, selection: Selection) -> Figure:
     painter, window = _Painter(result, selection), selection.window(result.trace)
     detail = close_up(painter.spans, window, _CLOSE_UP_OPS) if painter.is_crowded(window) else None
     height = 1.3 + (len(painter.names) * _LANE_INCHES + 0.6) * (2 if detail else 1)
-    with style.styled_figure(parts.WIDTH_INCHES, height) as figure:
+    with style.styled_figure(parts.WIDTH_INCHES, style.scaled(height)) as figure:
         axes = lane_panels(
-            figure, painter.names, painter.clock_mhz, window, detail, painter.shares, painter.each_op
+            figure, painter.names, result.trace, selection, window, detail, painter.shares, painter.each_op
         )
         painter.busy_labels(axes)
-        parts.heading(figure, result, result.bound)
+        parts.heading(figure, result, selection, result.bound)
         parts.legend(figure, _legend([painter]))
     return figure
 
 
-def draw_several(results: Sequence[Outcome], labels: Sequence[str] | None, selection: Selection) -> Figure:
+def draw_several(results: Sequence[Outcome], labels: Sequence[str], selection: Selection) -> Figure:
     """One timeline above another, on the same axis."""
-    check_room(len(results))
     painters = [_Painter(result, selection) for result in results]
-    window_us = np.array(selection.window(*(result.trace for result in results))) / painters[0].clock_mhz
+    traces = [result.trace for result in results]
+    selection.window(*traces)
+    # The window is in microseconds, which are other numbers of cycles at each clock.
+    ends = [
+        np.minimum(
+            np.array([selection.since_us, selection.until_us]) * trace.program.arch.clock_mhz, trace.cycles
+        )
+        / painter.scale
+        for trace, painter in zip(traces, painters, strict=True)
+    ]
+    shown = np.array([min(since for since, until in ends if since < until), np.max(ends)])
     heights = [len(painter.names) * _LANE_INCHES + 0.4 for painter in painters]
-    with style.styled_figure(parts.WIDTH_INCHES, 1.3 + sum(heights)) as figure:
+    with style.styled_figure(parts.WIDTH_INCHES, style.scaled(1.3 + sum(heights))) as figure:
         panels = figure.subplots(len(results), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-        for axes, painter, result, label in zip(
-            panels, painters, results, labels or _differences(results), strict=True
-        ):
-            since, until = window_us * painter.clock_mhz
+        for axes, painter, result, label in zip(panels, painters, results, labels, strict=True):
+            since, until = shown * painter.scale
             crowded = painter.is_crowded((since, until))
             (painter.shares if crowded else painter.each_op)(axes, (since, until))
             parts.lane_axis(axes, painter.names)
-            parts.time_axis(axes, window_us[0], window_us[1], labelled=axes is panels[-1])
+            parts.time_axis(
+                axes, shown[0], shown[1], parts.time_label(selection, *traces) * (axes is panels[-1])
+            )
+            parts.mark_repeats(axes, result.trace, selection, (since, until))
             painter.busy_labels(axes)
-            axes.axvline(result.time_us, color=style.INK, linewidth=0.8, linestyle="--")
+            axes.axvline(result.trace.cycles / painter.scale, color=style.INK, linewidth=0.8, linestyle="--")
             note = " (heights are shares of the time)" if crowded else ""
-            lines = filter(None, [f"{label}: {speed_text(result)}{note}", race_text(result)])
-            text = axes.set_title("\n".join(lines), fontsize=9, wrap=True)
+            part = shown_time_text(result.trace) if result.trace.repeats else ""
+            lines = filter(None, [f"{label}: {speed_text(result, selection.unit)}{note}", part, race_text(result)])
+            text = axes.set_title("\n".join(lines), fontsize=style.scaled(9), wrap=True)
             if result.races:
                 text.set_color(style.RED)
         titles = {case_title(result) for result in results}
-        folded = any(result.trace.folded for result in results)
-        parts.title(figure, titles.pop() if len(titles) == 1 else "Timelines on one axis", folded=folded)
+        folded = FOLDED_NOTE * any(trace.folded for trace in traces)
+        if any(trace.repeats for trace in traces):
+            folded += " So compare the times in the titles, not the lengths."
+        parts.title(figure, titles.pop() if len(titles) == 1 else "Timelines on one axis", folded)
         parts.legend(figure, _legend(painters))
     return figure
-
-
-def _differences(results: Sequence[Outcome]) -> list[str]:
-    """For each result, the values in which the cases differ."""
-    cases = [result.case for result in results]
-    shared = [name for name in cases[0] if all(name in case for case in cases)]
-    names = [name for name in (*shared, "set") if any(case.get(name) != cases[0].get(name) for case in cases)]
-    return [
-        ", ".join(f"{name}={case[name]}" for name in dict.fromkeys(names) if name in case) or f"case {number}"
-        for number, case in enumerate(cases, 1)
-    ]
 
 
 class _Painter:
@@ -93,7 +101,7 @@ class _Painter:
 
     def __init__(self, result: Outcome, selection: Selection) -> None:
         trace = self.trace = result.trace
-        self.lanes, self.clock_mhz = Lanes(trace), result.resolved.arch.clock_mhz
+        self.lanes, self.scale = Lanes(trace), selection.cycles_per_unit(trace)
         self.cores = selection.cores_or_last(trace, MAX_CORES)
         self.places = [(core, pipe) for core in self.cores for pipe in self.lanes.pipes]
         self.spans = [self.lanes.spans(*place) for place in self.places]
@@ -116,7 +124,7 @@ class _Painter:
         if len(self.cores) == 1:
             right = axes.secondary_yaxis("right")
             right.set_yticks(range(len(self._busy)), [f"{busy:.0%}" for busy in self._busy])
-            right.set_ylabel("busy (mean of cores)", color=style.GREY, fontsize=8)
+            right.set_ylabel("busy (mean of cores)", color=style.GREY, fontsize=style.scaled(8))
             right.tick_params(length=0, pad=6)
             right.spines[:].set_visible(False)
 
@@ -125,13 +133,13 @@ class _Painter:
         edges = np.linspace(*window, min(parts.BINS, most_ops(self.spans, window) // 8) + 1)
         for height, spans in enumerate(self.spans):
             shares = spans.shares(edges, len(STATE_NAMES))
-            parts.stack(axes, edges / self.clock_mhz, shares, parts.STATE_LOOKS, height + 0.4, height - 0.4)
+            parts.stack(axes, edges / self.scale, shares, parts.STATE_LOOKS, height + 0.4, height - 0.4)
             self.states.update(parts.visible_states(shares))
         self._name_cores(axes)
         self._name_phases(axes, window)
 
     def each_op(self, axes: Axes, window: Window) -> None:
-        column_cycles = (window[1] - window[0]) / _LABEL_COLUMNS
+        column_cycles = style.scaled(window[1] - window[0]) / _label_columns()
         for height, ((core, _), spans) in enumerate(zip(self.places, self.spans, strict=True)):
             spans = spans.within(*window)
             self._waits(axes, spans.take(spans.state != WORKING), height, column_cycles)
@@ -146,12 +154,14 @@ class _Painter:
         names = {}
         for phase, since, until in zip(self.trace.program.phases, edges, edges[1:], strict=False):
             if window[0] < since < window[1]:
-                axes.axvline(since / self.clock_mhz, color=style.GREY, linewidth=0.8, linestyle=":")
-            if (until - since) / (window[1] - window[0]) * _LABEL_COLUMNS > len(phase.name) * 0.7:
-                names[(since + until) / 2 / self.clock_mhz] = phase.name
+                axes.axvline(since / self.scale, color=style.GREY, linewidth=0.8, linestyle=":")
+            if (until - since) / (window[1] - window[0]) * _label_columns() > style.scaled(
+                len(phase.name) * 0.7
+            ):
+                names[(since + until) / 2 / self.scale] = phase.name
         top = axes.secondary_xaxis("top")
         top.set_xticks(list(names), list(names.values()))
-        top.tick_params(length=0, labelsize=7, labelcolor=style.GREY, pad=1)
+        top.tick_params(length=0, labelsize=style.scaled(7), labelcolor=style.GREY, pad=1)
         top.spines[:].set_visible(False)
 
     def _name_cores(self, axes: Axes) -> None:
@@ -163,7 +173,7 @@ class _Painter:
     def _waits(self, axes: Axes, waits: Spans, height: int, column_cycles: float) -> None:
         for state in np.unique(waits.state).tolist():
             own = waits.take(waits.state == state)
-            times = own.since / self.clock_mhz, own.until / self.clock_mhz
+            times = own.since / self.scale, own.until / self.scale
             axes.add_collection(
                 parts.rectangles(*times, height - 0.2, height + 0.2, **parts.STATE_LOOKS[state])
             )
@@ -176,7 +186,7 @@ class _Painter:
                 self._label(axes, (since + until) / 2, height, name, bbox=backing)
 
     def _work(self, axes: Axes, work: Spans, height: int, core: int, column_cycles: float) -> None:
-        trace, clock_mhz = self.trace, self.clock_mhz
+        trace, scale = self.trace, self.scale
         own, slots = trace.core[work.row] == core, self.lanes.slot[work.row]
         colours = [
             style.SLOT_COLOURS[slot % len(style.SLOT_COLOURS)] if is_own else _FOREIGN
@@ -185,19 +195,19 @@ class _Painter:
         # A white edge parts neighbours, but would swallow a narrow op.
         wide = work.until - work.since > 0.35 * column_cycles
         edges = ["white" if is_wide else colour for is_wide, colour in zip(wide, colours, strict=True)]
-        times = work.since / clock_mhz, work.until / clock_mhz
+        times = work.since / scale, work.until / scale
         look = {"facecolors": colours, "edgecolors": edges, "linewidths": 0.4}
         axes.add_collection(parts.rectangles(*times, height - 0.32, height + 0.32, **look))
         late = trace.end[work.row] - work.until > 0.5 * column_cycles
         axes.hlines(
             np.full(late.sum(), height + 0.39),
             times[1][late],
-            trace.end[work.row[late]] / clock_mhz,
+            trace.end[work.row[late]] / scale,
             color=style.INK,
             linewidth=0.8,
         )
         if len(work.row) <= _CLOSE_UP_OPS:
-            arrivals = trace.end[work.row[late]] / clock_mhz
+            arrivals = trace.end[work.row[late]] / scale
             dots = [colour for colour, is_late in zip(colours, late, strict=True) if is_late]
             axes.scatter(arrivals, np.full(len(dots), height + 0.39), 9, dots, zorder=3, linewidths=0)
         self.slots.update(slots[own].tolist())
@@ -213,11 +223,14 @@ class _Painter:
         op = self.trace.op(row)
         name, axes = op_subject(op)
         name = name if op.kind in ("load", "move", "store") else op.label
-        depth = f"k={self.trace.origin(row)[2]}"
-        return [f"{name} {depth}", *([depth] if op.kind == "mma" else []), name] if "k" in axes else [name]
+        axis = summed_axis(self.trace)
+        depth = f"{axis}={self.trace.origin(row)[AXES.index(axis)]}"
+        return [f"{name} {depth}", *([depth] if op.kind == "mma" else []), name] if axis in axes else [name]
 
     def _label(self, axes: Axes, cycles: float, height: int, text: str, **look: Any) -> None:
-        label = axes.text(cycles / self.clock_mhz, height, text, ha="center", va="center", fontsize=7, **look)
+        label = axes.text(
+            cycles / self.scale, height, text, ha="center", va="center", fontsize=style.scaled(7), **look
+        )
         label.set_in_layout(False)
 
 

@@ -1,0 +1,1 @@
+"""The live page: a server on loopback that runs a case again whenever one of its controls moves."""
