@@ -47,7 +47,11 @@ def picture(shelf: Shelf, question: Question) -> Answer:
         case = request.complete()
         result = time_case(case)
     except SimgemmError as error:
-        return {"error": str(error), "given": as_texts(given), "controls": controls(shelf, request, request.given)}
+        return {
+            "error": str(error),
+            "given": as_texts(given),
+            "controls": controls(shelf, request, request.given),
+        }
     if case.program.watch:
         result.races = find_races(case.program)
     return {
@@ -55,7 +59,9 @@ def picture(shelf: Shelf, question: Question) -> Answer:
         "controls": controls(shelf, case.request, case.kernel.params.model_dump()),
         "command": sharing.command(given),
         "scenario": sharing.scenario(given, shelf),
-        "report": facts_html(result) + f'<div id="sections">{sections_html(result)}</div>' if question.report else "",
+        "report": facts_html(result) + f'<div id="sections">{sections_html(result)}</div>'
+        if question.report
+        else "",
     } | figures(result, question.core)
 
 
@@ -73,7 +79,11 @@ def tuned(shelf: Shelf, question: Question) -> Answer:
 def image(shelf: Shelf, question: Question) -> Answer:
     result = run_layers(shelf.layers(question.values), {}, fast=True)
     window = question.window_us and (question.window_us[0], question.window_us[1])
-    look: dict[str, Any] = {"time_unit": question.time_unit, "font_size": question.font_size, "window_us": window}
+    look: dict[str, Any] = {
+        "time_unit": question.time_unit,
+        "font_size": question.font_size,
+        "window_us": window,
+    }
     if question.pinned and question.view in VIEWS_OF_SEVERAL:
         pinned = run_layers(shelf.layers(question.pinned), {}, fast=True)
         figure = plot([pinned, result], question.view, **look)

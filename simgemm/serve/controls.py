@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -14,7 +14,7 @@ from simgemm.cases.case import Request
 from simgemm.cases.names import TRIPLES
 from simgemm.kernels import kernel_named
 from simgemm.numerics.formats import FORMATS
-from simgemm.numerics.layout import LAYOUTS
+from simgemm.numerics.layout import LAYOUT_NAMES
 from simgemm.operators import OPERATORS
 from simgemm.serve.shelf import Shelf, as_text
 
@@ -25,7 +25,6 @@ _COUNTS = [*range(1, 17), 24, 32, 48, 64, 128]
 _TILE_SIZES = [8, 16, *range(32, 257, 16), 320, 384, 512, 768, 1024]
 _SIZES = [1, 2, 4, 8, 16, *range(32, 256, 32), *range(256, 4096, 128), *range(4096, 16385, 512)]
 _FROM_ZERO = [0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]
-_FACTORS = [2 ** (step / 8) for step in range(-24, 25)]
 SPLITS = ("split_k", "split_kv")
 """Values of an operator that belong to the tiling."""
 _MAIN_CHOICES = ("dtype", "causal", "layout_a", "layout_b", "duty")
@@ -35,6 +34,14 @@ _MAIN_NUMBERS = re.compile(
     r"|pipes\..*\.(bytes_per_cycle|elements_per_cycle|macs_per_cycle\.\w+)"
 )
 _PARTS: dict[str, type[BaseModel]] = {"pipes": Pipe, "memory": Level, "buffers": Buffer}
+_SHORT = {
+    "capacity_bytes": "bytes",
+    "bytes_per_cycle": "B/cycle",
+    "gb_per_s": "GB/s",
+    "latency_cycles": "latency",
+    "macs_per_cycle": "MACs/cycle",
+    "elements_per_cycle": "values/cycle",
+}
 _FIRST_VALUES = {"heads": "16", "head_dim": "128", "group_rows": "64 512 0 200"}
 _FIRST_SIZE = "1024"
 
@@ -82,7 +89,14 @@ def _choices_of_case(shelf: Shelf, request: Request) -> Iterator[Control]:
         ("op", op, list(OPERATORS), "The operator."),
         ("kernel", str(family.file or family.name), kernels, (family.__doc__ or "").partition("\n")[0]),
     ):
-        yield {"name": name, "label": name, "help": about, "group": "case", "value": value, "choices": choices}
+        yield {
+            "name": name,
+            "label": name,
+            "help": about,
+            "group": "case",
+            "value": value,
+            "choices": choices,
+        }
 
 
 def _of_problem(request: Request) -> Iterator[Control]:
@@ -103,11 +117,13 @@ def _of_field(name: str, schema: Mapping[str, Any], value: Any, group: str, arch
     elif schema.get("type") == "boolean":
         control["choices"] = ["false", "true"]
     elif name == "dtype":
-        control["choices"] = [each for each in FORMATS if any(each in p.macs_per_cycle for p in arch.pipes.values())]
+        control["choices"] = [
+            each for each in FORMATS if any(each in p.macs_per_cycle for p in arch.pipes.values())
+        ]
     elif "dtype" in name:
         control["choices"] = list(FORMATS)
     elif name.startswith("layout_"):
-        control["choices"] = list(LAYOUTS)
+        control["choices"] = list(LAYOUT_NAMES)
     elif schema.get("type") == "integer":
         is_tile = any(name in parts for parts in TRIPLES.values())
         is_count = group == "tiling" or name == "batch" or name.endswith("heads")
@@ -116,25 +132,26 @@ def _of_field(name: str, schema: Mapping[str, Any], value: Any, group: str, arch
 
 
 def _of_chip(chip: Arch, request: Request) -> Iterator[Control]:
-    """A slider goes from an eighth of the chip's own number to eight times that."""
-    own, now = chip.numbers(), request.arch.numbers()
-    for key, value in now.items():
-        section, *path = key.split(".")
-        is_other_type = path[-1:] != [request.problem.dtype] and "".join(path[-1:]) in FORMATS
+    own, changes = chip.numbers(), request.arch.changes
+    for key, value in (request.arch.numbers() if changes else own).items():
+        section, *path = words = key.split(".")
+        is_other_type = words[-1] != request.problem.dtype and words[-1] in FORMATS
         is_other_kernel = section == "kernels" and path[0] != request.family.name
         is_stated = key in chip.provenance or own.get(key) != _schema_of_number(key).get("default")
-        if key in request.arch.changes or (is_stated and not is_other_type and not is_other_kernel):
-            schema, known = _schema_of_number(key), chip.provenance.get(key)
+        if key in changes or (is_stated and not is_other_type and not is_other_kernel):
+            mark = f" ({chip.provenance[key].mark})" if key in chip.provenance else ""
+            label = path if section in (*_PARTS, "kernels") else words
             yield {
                 "name": f"set.{key}",
-                "label": " ".join(path) if section in (*_PARTS, "kernels") else key.replace(".", " "),
-                "help": f"{schema.get('description', '')} {f'({known.mark})' if known else ''}".strip(),
+                "label": " ".join(_SHORT.get(word, word) for word in label),
+                "help": f"{key}{mark}. {_schema_of_number(key).get('description', '')}",
                 "group": "chip" if _MAIN_NUMBERS.fullmatch(key) else "chip-more",
                 "value": as_text(value),
-                "stops": _within(_around(own.get(key, value)), schema),
+                "stops": _stops_around(key, own.get(key, value)),
             }
 
 
+@cache
 def _schema_of_number(key: str) -> Mapping[str, Any]:
     section, *path = key.split(".")
     if section in _PARTS:
@@ -143,19 +160,23 @@ def _schema_of_number(key: str) -> Mapping[str, Any]:
     return {} if path else _schemas(Arch)[section]
 
 
-def _around(number: float) -> list[float]:
-    if not number:
-        return list(_FROM_ZERO)
-    # Halves and doubles are exact, and the stops between them round.
-    stops = [number * each if at % 8 == 0 else float(f"{number * each:.3g}") for at, each in enumerate(_FACTORS)]
-    return sorted(set(stops))
+@lru_cache(maxsize=4096)
+def _stops_around(key: str, number: float) -> list[float]:
+    """From an eighth of the chip's own number to eight times that. Halves and doubles are exact."""
+    stops = [
+        number * 2 ** (step // 8) if step % 8 == 0 else float(f"{number * 2 ** (step / 8):.3g}")
+        for step in range(-24, 25)
+    ]
+    return _within(stops if number else _FROM_ZERO, _schema_of_number(key))
 
 
 def _within(stops: Sequence[float], schema: Mapping[str, Any]) -> list[float]:
     whole = schema.get("type") == "integer"
     least, most = schema.get("minimum", 0), schema.get("maximum", math.inf)
     allowed = (round(stop) if whole else stop for stop in stops)
-    return sorted({each for each in allowed if least <= each <= most and each != schema.get("exclusiveMinimum")})
+    return sorted(
+        {each for each in allowed if least <= each <= most and each != schema.get("exclusiveMinimum")}
+    )
 
 
 @cache

@@ -25,7 +25,9 @@ def figures(result: Outcome, core: int | None) -> dict[str, Any]:
     shown = core if core in cores else last_core(trace)
     part = excerpt(trace, Selection(cores=(shown,)), MAX_OPS_SHOWN)
     until_us = part.window[1] / result.resolved.arch.clock_mhz
-    cut = f"The timeline shows the first {number_text(until_us)} us, as it has room for {MAX_OPS_SHOWN:,} ops."
+    cut = (
+        f"The timeline shows the first {number_text(until_us)} us, as it has room for {MAX_OPS_SHOWN:,} ops."
+    )
     others = [{"number": each, "title": core_title(trace, each)} for each in cores if each != shown]
     return {
         "title": case_title(result),
@@ -35,11 +37,15 @@ def figures(result: Outcome, core: int | None) -> dict[str, Any]:
         "peakShare": result.peak_share,
         "bound": result.bound,
         "trust": result.trust.time,
-        "notes": list(filter(None, [race_text(result), folded_note(trace), cut * (part.window[1] < trace.cycles)])),
+        "notes": list(
+            filter(None, [race_text(result), folded_note(trace), cut * (part.window[1] < trace.cycles)])
+        ),
         "causesUs": {labels[cause]: time_us for cause, time_us in result.causes_us.items()},
         "pipesBusy": {name: use.busy for name, use in result.pipes.items() if use.busy},
         "buffersUsed": {
-            name: use.used_bytes / use.capacity_bytes for name, use in result.buffers.items() if use.used_bytes
+            name: use.used_bytes / use.capacity_bytes
+            for name, use in result.buffers.items()
+            if use.used_bytes
         },
         "coresBusy": _matrix_busy(trace),
         "roofs": roofs_of(result)._asdict(),

@@ -22,7 +22,9 @@ def lessons() -> list[dict[str, Any]]:
 
 
 def _lesson(page: str) -> dict[str, Any]:
-    (title, setting), *rest = (part.split("\n", 1) for part in re.split(r"^##? ", page, flags=re.MULTILINE)[1:])
+    (title, setting), *rest = (
+        part.split("\n", 1) for part in re.split(r"^##? ", page, flags=re.MULTILINE)[1:]
+    )
     sections = dict(rest)
     scenario, *words = shlex.split(_COMMAND.findall(page.replace("\\\n", " "))[0], comments=True)
     entries = [entry for flag, text in pairwise(words) if flag == "--vs" for entry in entries_of(text)]

@@ -114,7 +114,9 @@ async def serve(layers: list[Layer], scenario: str | None, port: int, ready: Cal
     try:
         sockets = bind_sockets(port, _LOOPBACK)
     except OSError as error:
-        raise SimgemmError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+        raise SimgemmError(
+            f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+        ) from None
     server = HTTPServer(Application(routes, log_function=lambda _: None), max_body_size=MAX_REQUEST_BYTES)
     try:
         server.add_sockets(sockets)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from simgemm.cases.case import Layer, Request, scenario_layer
@@ -16,6 +17,11 @@ Texts = dict[str, str]
 _WHERE = "on this page"
 
 
+@cache
+def _shipped(kind: str) -> tuple[str, ...]:
+    return tuple(files.shipped(kind))
+
+
 @dataclass(frozen=True)
 class Shelf:
     """The shipped names, and the files that the command line named. A request can only choose among them."""
@@ -26,10 +32,10 @@ class Shelf:
     @classmethod
     def of(cls, request: Request) -> "Shelf":
         arch, file = request.arch_name, request.family.file
-        return cls(None if arch in files.shipped("arch") else arch, str(file) if file else None)
+        return cls(None if arch in _shipped("arch") else arch, str(file) if file else None)
 
     def names(self, kind: str) -> list[str]:
-        shipped = kernel_names() if kind == "kernel" else files.shipped(kind)
+        shipped = kernel_names() if kind == "kernel" else _shipped(kind)
         own = {"arch": self.own_arch, "kernel": self.own_kernel}.get(kind)
         return [own, *shipped] if own else list(shipped)
 

@@ -12,7 +12,7 @@ from simgemm.support.workers import lone_worker
 Value = TypeVar("Value")
 
 MAX_WAITING = 16
-_GRACE_SECONDS = 2.0
+_GRACE_SECONDS = 4.0
 """A job that nobody waits for may go on about as long as a new worker would take to start."""
 
 

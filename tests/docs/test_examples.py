@@ -17,7 +17,8 @@ SLOW_PAGES = set()
 
 def commands(block):
     for line in block.text.replace("\\\n", " ").splitlines():
-        if line.startswith("simgemm "):
+        # A server does not end by itself. tests/views runs that.
+        if line.startswith("simgemm ") and not line.startswith("simgemm serve"):
             expected = re.search(r"# exits with (\d)", line)
             yield line, int(expected[1]) if expected else 0
 

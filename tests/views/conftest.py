@@ -7,6 +7,10 @@ A load of 32 x 32 f16 takes 2048 / 64 = 32 and arrives 100 later. An mma takes 3
     store   584-616, done at 716
 """
 
+import shutil
+import subprocess
+import sys
+
 import pytest
 
 import simgemm
@@ -41,3 +45,25 @@ def odd_arch(tmp_path):
         'memory."<!--<b>dram".bytes_per_cycle = 64\n'
     )
     return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("there is no Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The address of `simgemm serve`, which must have nothing to complain of and end when it is told to."""
+    command = [sys.executable, "-m", "simgemm", "serve", "--port", "0", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+        assert "Traceback" not in process.communicate(timeout=60)[1]

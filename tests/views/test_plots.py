@@ -73,6 +73,57 @@ def test_timelines_share_one_axis_in_microseconds(small):
     assert_readable(figure)
 
 
+def test_an_axis_in_cycles_counts_each_runs_own(small):
+    slow = simgemm.simulate(arch="toy", m=32, n=32, k=96, set={"clock_mhz": 500})
+    for view in ("timeline", "buffers", "occupancy", "cores"):
+        assert simgemm.plot(slow, view, time_unit="cycles").axes[0].get_xlim() == pytest.approx((0, 716))
+    both = simgemm.plot([small, slow], time_unit="cycles")
+    assert (both.axes[1].get_xlim(), both.axes[1].get_xlabel()) == (pytest.approx((0, 716)), "time (cycles)")
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_text_for_slides_is_larger_and_still_fits(small, view):
+    figure = simgemm.plot(small, view, font_size=18)
+    assert_readable(figure)
+    assert min(label.get_fontsize() for label in figure.axes[0].get_xticklabels() or figure.texts) >= 18
+
+
+def test_compare_draws_causes_side_by_side(cli, tmp_path):
+    comparison = simgemm.compare("lesson-double-buffering", vs=[{"stages": 1}, {"stages": 2}])
+    figure = comparison.plot("causes", time_unit="cycles")
+    names = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    lengths = zip(*([round(bar.get_width()) for bar in bars] for bars in figure.axes[0].containers), strict=True)
+    bars = dict(zip(names, lengths, strict=True))
+    # As the first lesson works out by hand.
+    assert bars["the whole time"] == (1300, 844)
+    assert bars["the matrix unit working"] == (512, 512)
+    assert bars["waiting for a free slot"] == (3 * 164, 36)
+    assert_readable(figure)
+    flags = ("--view", "causes", "--time-unit", "cycles", "--font-size", 14, "--plot", tmp_path / "causes.svg")
+    assert cli("compare", "lesson-double-buffering", "--vs", "stages=1,2", *flags).status == 0
+    assert "time (cycles)" in (tmp_path / "causes.svg").read_text()
+
+
+def test_a_run_without_some_waves_says_what_its_time_axis_leaves_out():
+    result = simgemm.estimate(arch="toy", m=2048, n=2048, k=64, tile="32x32x32")
+    (axes, *_) = simgemm.plot(result).axes
+    assert axes.get_xlim()[1] < result.time_us / 2
+    assert "without the waves left out" in axes.get_xlabel()
+    assert any(text.get_text().startswith("stands for") for text in axes.texts)
+
+
+def test_attentions_tiles_stand_head_beside_head():
+    case = {"op": "attention", "q_len": 256, "heads": 3, "head_dim": 64, "tile_m": 128, "tile_n": 64}
+    axes = simgemm.plot(simgemm.simulate(arch="h100-sxm", kernel="triton-attention", **case), "tiles").axes[0]
+    assert (axes.get_xlim(), axes.get_ylim()) == ((0, 3), (256, 0))
+    assert len(axes.collections[0].get_paths()) == 6
+
+
+def test_a_wait_for_another_block_is_called_so():
+    case = {"m": 128, "n": 128, "k": 8192, "tile": "128x128x64", "stream_k": True, "set": {"cores": 4}}
+    assert "waits for another block" in legend(simgemm.plot(simgemm.simulate(arch="h100-sxm", **case), cores="all"))
+
+
 def test_the_roofline_places_the_case(small):
     (point,) = (line for line in simgemm.plot(small, "roofline").axes[0].lines if line.get_marker() == "o")
     flops = 2 * 32 * 32 * 96
@@ -130,8 +181,10 @@ def test_mistakes_are_named(small, busy):
         (lambda: simgemm.plot(small, window_us=(5, 6)), "the run ends at 0.716 us"),
         (lambda: simgemm.plot(busy, cores=4), "Core 4 did no work. Accepted: 0-3"),
         (lambda: simgemm.plot(folded, cores="0-3"), "not simulated, as the run was folded"),
-        (lambda: simgemm.plot([small, small], "tiles"), "Only timeline shows several"),
+        (lambda: simgemm.plot([small, small], "tiles"), "Only timeline and causes show several"),
         (lambda: simgemm.plot([small, small], labels=["one"]), "1 labels for 2 results"),
+        (lambda: simgemm.plot(small, time_unit="cycle"), "Did you mean 'cycles'"),
+        (lambda: simgemm.plot(small, font_size=99), "from 6 to 20"),
         (lambda: simgemm.plot("toy"), "needs a result"),
     ):
         with pytest.raises(SimgemmError, match=message):

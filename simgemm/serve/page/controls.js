@@ -26,11 +26,14 @@ class Control {
 
   update({ value, choices, stops, help }, given) {
     const text = given[this.name] ?? value;
+    const looks = [text, this.name in given, choices, stops, help].join(";");
+    if (looks === this.looks && this.box.value === text) return;
+    this.looks = looks;
     this.node.title = help;
     this.node.classList.toggle("given", this.name in given);
     const options = choices && [...new Set([...choices, text])];
     if (options && String(options) !== String([...this.box.options].map((option) => option.value))) {
-      this.box.replaceChildren(...options.map((choice) => new Option(choice || "none", choice)));
+      this.box.replaceChildren(...options.map((choice) => new Option(choice || "auto", choice)));
     }
     if (!this.isTyped) this.box.value = text;
     if (!stops) return;
@@ -52,13 +55,15 @@ class Controls {
   }
 
   // Without new descriptions, only the given values are shown anew.
-  show(given, described = this.described) {
+  show(given, described = this.described, keepsValues = false) {
     const before = this.byName;
     const fitting = ({ name, choices, stops }) => {
       const old = before.get(name);
       return old && old.box.matches("select") === Boolean(choices) && Boolean(old.slider) === Boolean(stops) && old;
     };
-    this.described = described;
+    // A case that cannot run has no values of the kernel's choosing, so those of the last picture stay.
+    const last = new Map(keepsValues ? this.described.map(({ name, value }) => [name, value]) : []);
+    this.described = described = described.map((each) => ({ ...each, value: each.value || (last.get(each.name) ?? "") }));
     this.byName = new Map(described.map((each) => [each.name, fitting(each) || new Control(each, this.edit)]));
     for (const each of described) this.byName.get(each.name).update(each, given);
     for (const holder of document.querySelectorAll("[id^=group-]")) {

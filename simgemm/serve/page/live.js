@@ -54,8 +54,9 @@ class Live {
     const { lesson, pin, unit, ...values } = Object.fromEntries(new URLSearchParams(location.search));
     const isBare = !Object.keys(values).length && !lesson;
     const scenario = isBare ? this.catalog.startScenario : (lesson ?? values.scenario);
-    byId("unit").value = unit === "cycles" ? unit : "us";
     this.lessons.show(scenario);
+    const asksForCycles = !values.arch && this.lessons.current?.question.includes("cycles");
+    byId("unit").value = unit === "cycles" || asksForCycles ? "cycles" : "us";
     const given = isBare ? this.catalog.start : Object.keys(values).length ? values : { scenario };
     return this.replace(given, pin && Object.fromEntries(new URLSearchParams(pin)));
   }
@@ -140,7 +141,7 @@ class Live {
   take(answer, isNewest) {
     if (isNewest) {
       this.given = answer.given ?? this.given;
-      this.controls.show(this.given, answer.controls);
+      this.controls.show(this.given, answer.controls, Boolean(answer.error));
       const undo = this.shown && (() => Object.assign(this, { given: this.shown.given }).refresh());
       this.controls.refuse(answer.error, this.edited, undo);
       byId("stale").hidden = !(answer.error && this.shown);

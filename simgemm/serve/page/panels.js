@@ -1,10 +1,10 @@
 // A run's figures (see figures.py) beside those of the pinned run: headline, causes, occupancy, roofline and energy.
 
 const LEAST_SHARE_SHOWN = 0.002;
-const ROOFLINE = { left: 46, right: 334, top: 8, bottom: 158 };
+const ROOFLINE = { left: 44, right: 256, top: 6, bottom: 170 };
+const LEVEL_MARKS = "\u25cf\u25a0\u25b2\u25c6";
 
-const rounded = (value, digits = 3) =>
-  value >= 10 ** digits ? grouped(value) : value.toLocaleString("en-US", { maximumSignificantDigits: digits });
+const rounded = (value, digits = 3) => grouped(value, value ? clamp(digits - 1 - Math.floor(Math.log10(value)), 0, 20) : 0);
 const percent = (share) => `${grouped(share * 100, share < 0.1 ? 1 : 0)}%`;
 
 function showPanels(run, pinned) {
@@ -16,9 +16,10 @@ function showPanels(run, pinned) {
   byId("speed").textContent = `${rounded(run.tflops, 4)} TFLOP/s, ${percent(run.peakShare)} of peak`;
   byId("change").textContent = pinned ? changeText(inUnit(run)(run.timeUs), inUnit(pinned)(pinned.timeUs), unit) : "";
   byId("bound").textContent = run.bound;
-  byId("notes").replaceChildren(...[...run.notes, `Trust: ${run.trust}`].map((note) => element("p", "hint", note)));
+  const pinnedNotes = (pinned?.notes ?? []).filter((note) => !run.notes.includes(note)).map((note) => `Pinned: ${note}`);
+  byId("notes").replaceChildren(...[...run.notes, ...pinnedNotes, `Trust: ${run.trust}`].map((note) => element("p", "hint", note)));
   byId("pinned-note").hidden = !pinned;
-  if (pinned) byId("pinned-note").textContent = `Grey is the pinned run: ${differences(run, pinned)}. ${pinned.notes.join(" ")}`;
+  if (pinned) byId("pinned-note").textContent = `The pinned run, in grey: ${differences(run, pinned)}.`;
 
   const both = (values) => [run, pinned].filter(Boolean).map(values);
   const renamed = (values, name, change = (value) => value) =>
@@ -67,8 +68,8 @@ function showBars(id, tables, text, unit, full = Math.max(...tables.flatMap(Obje
       return bar;
     });
     const before = values.slice(1).map((value) => element("small", "", ` (${text(value)})`));
-    const cells = [element("td", "", name), element("td", "", ...bars), element("td", "number", text(values[0]) + unit, ...before)];
-    return [element("tr", "", ...cells)];
+    const texts = [element("span", "", name), element("span", "number", text(values[0]) + unit, ...before)];
+    return [Object.assign(element("div", "", ...bars, ...texts), { title: name })];
   });
   byId(id).replaceChildren(...rows);
 }
@@ -78,7 +79,7 @@ function showCoresMap({ cores, digits }) {
   const pixels = new ImageData(canvas.width, canvas.height);
   [...digits.join("")].forEach((digit, at) => pixels.data.set([0x3b, 0x4f, 0x63, (digit * 255) / 9], at * 4));
   canvas.getContext("2d").putImageData(pixels, 0, 0);
-  byId("cores-note").textContent = `A row for each of ${cores.length} core${cores.length > 1 ? "s" : ""} simulated, dark while it multiplies.`;
+  byId("cores-note").textContent = `${cores.length > 1 ? `${cores.length} cores` : "One core"} over time: dark is multiplying.`;
 }
 
 function shape(tag, attributes, ...children) {
@@ -88,18 +89,19 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-// The axes end at powers of ten, so that they stand still while a control is dragged.
+// The axes mostly end at powers of ten, so that they stand still while a control is dragged.
 function showRoofline(run, pinned) {
   const { left, right, top, bottom } = ROOFLINE;
   const runs = [pinned, run].filter(Boolean);
   const decades = (values) => [Math.floor(Math.log10(Math.min(...values) / 2)), Math.ceil(Math.log10(Math.max(...values) * 1.3))];
   const ridges = ({ peak_tflops, rates_tb_per_s }) => Object.values(rates_tb_per_s).map((rate) => peak_tflops / rate);
   const [x0, x1] = decades(runs.flatMap(({ roofs }) => [...Object.values(roofs.intensities), ...ridges(roofs)]));
-  const [y0, y1] = decades(runs.flatMap(({ roofs, tflops }) => [tflops, roofs.peak_tflops]));
+  const y1 = Math.log10(Math.max(...runs.map(({ roofs }) => roofs.peak_tflops)) * 1.6);
+  const y0 = Math.min(decades(runs.map(({ tflops }) => tflops))[0], Math.floor(y1 - 1));
   const x = (value) => left + ((Math.log10(value) - x0) / (x1 - x0)) * (right - left);
   const y = (value) => bottom - ((Math.log10(value) - y0) / (y1 - y0)) * (bottom - top);
   const text = (content, at, height, anchor, fill = "#666") => shape("text", { x: at, y: height, "text-anchor": anchor, fill }, content);
-  const parts = [text("FLOP/B at each level; a dot is this case", (left + right) / 2, 186, "middle")];
+  const parts = [text("FLOP/B; a mark is this case at that level", (left + right) / 2, 196, "middle")];
   parts.push(shape("g", { transform: "rotate(-90)" }, text("TFLOP/s", -(top + bottom) / 2, 9, "middle")));
   for (let power = x0; power <= x1; power++) {
     parts.push(shape("path", { d: `M${x(10 ** power)} ${top}V${bottom}`, stroke: "#e4e4e4" }));
@@ -116,13 +118,11 @@ function showRoofline(run, pinned) {
       const from = Math.max(10 ** x0, 10 ** y0 / rate);
       const roof = `M${x(from)} ${y(from * rate)}L${x(peak / rate)} ${y(peak)}H${right}`;
       parts.push(shape("path", { d: roof, stroke: ink, fill: "none" }));
-      const dot = intensities[level] && { cx: x(intensities[level]), cy: y(each.tflops), r: 3.5, fill: ink };
-      if (dot) parts.push(shape("circle", dot, shape("title", {}, `${level}: ${rounded(intensities[level])} FLOP/B`)));
-      if (each !== run) return;
-      // Each level's labels have a height of their own, as dots and roofs may coincide.
-      const along = from * (peak / rate / from) ** (0.15 + 0.2 * (at % 4));
-      parts.push(text(level, x(along) - 3, y(along * rate) - 2, "end", "#222"));
-      if (dot) parts.push(text(level, dot.cx, Math.min(dot.cy + 14, bottom - 24) + 10 * at, "middle", "#222"));
+      const mark = LEVEL_MARKS[at % LEVEL_MARKS.length];
+      if (intensities[level]) parts.push(text(mark, x(intensities[level]), y(each.tflops) + 3, "middle", ink));
+      // Each label has a height of its own, as roofs may coincide.
+      const along = from * (peak / rate / from) ** (0.05 + 0.2 * (at % 4));
+      if (each === run) parts.push(text(`${mark} ${level}`, x(along) + 7, y(along * rate) + 3, "start"));
     });
   }
   byId("roofline").replaceChildren(...parts);

@@ -17,6 +17,7 @@ class Chip {
       box.style.setProperty("--slot", run.slotColours[number % run.slotColours.length]);
       return box;
     });
+    this.slotPixels = core.slots.map((slot) => this.labelPixels(slot));
     const { start, core: coreOf } = run.columns;
     const own = [...start.keys()].filter((op) => coreOf[op] === core.number).sort((one, other) => start[one] - start[other]);
     this.opsOfLanes = core.lanes.map(({ pipe }) => own.filter((op) => run.template(op).pipe === pipe));
@@ -32,16 +33,15 @@ class Chip {
   buffer(name) {
     const rings = new Map();
     this.core.slots.forEach(({ ring, place }, at) => {
-      if (this.run.rings[ring].buffer !== name) return;
-      const key = `${place} ${ring}`;
-      if (!rings.has(key)) rings.set(key, element("div", "ring"));
-      rings.get(key).append(this.slotBoxes[at]);
+      if (this.run.rings[ring].buffer === name) rings.set(`${place} ${ring}`, [...(rings.get(`${place} ${ring}`) ?? []), at]);
     });
     if (!rings.size) return [];
-    const store = element("div", "store", element("b", "", name), ...rings.values());
-    const own = this.core.slots.filter(({ ring }) => this.run.rings[ring].buffer === name);
-    store.style.setProperty("--least", `${Math.max(...own.map((slot) => this.labelPixels(slot)))}px`);
-    return [store];
+    const atLeast = (box, slots) => {
+      box.style.setProperty("--least", `${Math.max(...slots.map((at) => this.slotPixels[at]))}px`);
+      return box;
+    };
+    const rows = [...rings.values()].map((slots) => atLeast(element("div", "ring", ...slots.map((at) => this.slotBoxes[at])), slots));
+    return [atLeast(element("div", "store", element("b", "", name), ...rows), [...rings.values()].flat())];
   }
 
   // The room for a slot's longest label, so that none is cut and the boxes keep their size.
@@ -50,7 +50,9 @@ class Chip {
     const { held_first0, held_first1, held_end0, held_end1 } = run.columns;
     const digits = (span) => [held_first0, held_first1, held_end0, held_end1].reduce((sum, each) => sum + Math.floor(Math.log10(each[span] || 1)), 0);
     let longest = slot.spans[0];
-    for (let span = longest; span < slot.spans[1]; span++) if (digits(span) > digits(longest)) longest = span;
+    for (let span = longest, most = 0; span < slot.spans[1]; span++) {
+      if (digits(span) > most) [longest, most] = [span, digits(span)];
+    }
     const labels = run.slotStates.map((state) => this.slotTitle(slot, state));
     if (longest < slot.spans[1]) labels.push(run.held(slot.ring, longest));
     return Math.ceil(Math.max(...labels.map((label) => SLOT_PEN.measureText(label).width))) + SLOT_MARGIN_PIXELS;

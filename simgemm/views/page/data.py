@@ -2,6 +2,7 @@
 
 import zlib
 from base64 import b64encode
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,8 @@ def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str
         "semaphoreStates": SEMAPHORE_STATES,
         "slotStates": SLOT_STATE_NAMES,
         "slotColours": SLOT_COLOURS,
-        "columns": {name: _packed(column) for name, column in columns.items()},
+        "lengths": {name: len(column) for name, column in columns.items()},
+        "columns": _packed(columns.values()),
     }
 
 
@@ -180,7 +182,7 @@ def _ticks(cycles: Array) -> Array:
     return np.asarray(np.rint(cycles * _TICKS_PER_CYCLE))
 
 
-def _packed(column: Array) -> str:
+def _packed(columns: Iterable[Array]) -> str:
     """Whole numbers as the differences between neighbours, which repeat, and so deflate well."""
-    steps = np.diff(column.astype("<f8"), prepend=0).astype("<f8")
+    steps = np.diff(np.concatenate(list(columns), dtype="<f8"), prepend=0).astype("<f8")
     return b64encode(zlib.compress(steps.tobytes(), 3)).decode()

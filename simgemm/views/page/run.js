@@ -7,7 +7,9 @@ const TIME_COLUMNS = ["issue", "start", "release", "end", "since", "until", "cri
 
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const grouped = (value, decimals = 0) => value.toLocaleString("en-US", { maximumFractionDigits: decimals });
+const NUMBER_FORMATS = [];
+const grouped = (value, decimals = 0) =>
+  (NUMBER_FORMATS[decimals] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: decimals })).format(value);
 const inMicroseconds = (time) => `${grouped(time, 3)} \u00b5s`;
 
 // Names reach the page only through here, as text and never as markup.
@@ -27,25 +29,28 @@ function firstWhere(low, high, passes) {
   return low;
 }
 
-async function unpack(text, divisor) {
-  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+async function unpack(text) {
+  const characters = atob(text);
+  const bytes = new Uint8Array(characters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
   const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
-  const column = new Float64Array(await new Response(stream).arrayBuffer());
-  for (let at = 1; at < column.length; at++) column[at] += column[at - 1];
-  return column.map((value) => value / divisor);
+  const numbers = new Float64Array(await new Response(stream).arrayBuffer());
+  for (let at = 1; at < numbers.length; at++) numbers[at] += numbers[at - 1];
+  return numbers;
 }
 
 class Run {
   static async load(data) {
     const ticksPerUs = data.ticksPerCycle * data.clockMhz;
     const inUs = (ticks) => ticks.map((each) => each / ticksPerUs);
-    const columns = await Promise.all(
-      Object.entries(data.columns).map(async ([name, text]) => {
-        return [name, await unpack(text, TIME_COLUMNS.includes(name) ? ticksPerUs : 1)];
-      }),
-    );
+    const [numbers, columns] = [await unpack(data.columns), {}];
+    let first = 0;
+    for (const [name, length] of Object.entries(data.lengths)) {
+      const column = numbers.subarray(first, (first += length));
+      columns[name] = TIME_COLUMNS.includes(name) ? inUs(column) : column;
+    }
     return Object.assign(new Run(), data, {
-      columns: Object.fromEntries(columns),
+      columns,
       window: inUs(data.window),
       end: data.end / ticksPerUs,
       phaseEnds: inUs(data.phaseEnds),

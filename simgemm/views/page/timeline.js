@@ -24,8 +24,10 @@ const STATE_LOOKS = [
 
 function sized(canvas, width, height) {
   Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
-  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+  const pixels = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+  if (canvas.width !== pixels.width || canvas.height !== pixels.height) Object.assign(canvas, pixels);
   const pen = canvas.getContext("2d");
+  pen.reset();
   pen.scale(devicePixelRatio, devicePixelRatio);
   return Object.assign(pen, { font: FONT, textBaseline: "middle" });
 }
@@ -301,6 +303,9 @@ class Timeline {
       ["latency", "#222", 1],
       ...states.map((name, state) => [name, this.fills[state]]).filter((_, state) => seen.has(state)),
     ];
+    const names = String(entries.map(([name]) => name));
+    if (names === this.legendNames) return;
+    this.legendNames = names;
     const entry = ([name, fill, height = 12]) => {
       const swatch = element("canvas");
       Object.assign(sized(swatch, 20, 12), { fillStyle: fill }).fillRect(0, (12 - height) >> 1, 20, height);

@@ -38,6 +38,8 @@ def draw(result: Outcome, selection: Selection) -> Figure:
             parts.time_axis(axes, edges[0] / scale, edges[-1] / scale, label)
         parts.mark_repeats(panels[0], trace, selection, (edges[0], edges[-1]))
         over = f"on core {cores[0]}" if len(cores) == 1 else f"as a mean over cores {cores_text(cores)}"
-        parts.heading(figure, result, selection, f"Each pipe's share of the time, {over}. White: it has no more to do.")
+        parts.heading(
+            figure, result, selection, f"Each pipe's share of the time, {over}. White: it has no more to do."
+        )
         parts.legend(figure, {STATE_NAMES[state]: parts.STATE_LOOKS[state] for state in sorted(seen)})
     return figure

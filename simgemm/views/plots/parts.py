@@ -52,7 +52,9 @@ STATE_LOOKS: dict[int, Look] = {
 }
 
 
-def heading(figure: Figure, result: Outcome, selection: Selection, *notes: str, shows_ops: bool = True) -> None:
+def heading(
+    figure: Figure, result: Outcome, selection: Selection, *notes: str, shows_ops: bool = True
+) -> None:
     both = case_title(result), speed_text(result, selection.unit)
     first = both if sum(map(len, both)) + 5 > _title_columns(figure) else ["  |  ".join(both)]
     folded = folded_note(result.trace) if shows_ops else FOLDED_TOTALS_NOTE * result.trace.folded

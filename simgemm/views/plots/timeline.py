@@ -83,7 +83,9 @@ def draw_several(results: Sequence[Outcome], labels: Sequence[str], selection: S
             axes.axvline(result.trace.cycles / painter.scale, color=style.INK, linewidth=0.8, linestyle="--")
             note = " (heights are shares of the time)" if crowded else ""
             part = shown_time_text(result.trace) if result.trace.repeats else ""
-            lines = filter(None, [f"{label}: {speed_text(result, selection.unit)}{note}", part, race_text(result)])
+            lines = filter(
+                None, [f"{label}: {speed_text(result, selection.unit)}{note}", part, race_text(result)]
+            )
             text = axes.set_title("\n".join(lines), fontsize=style.scaled(9), wrap=True)
             if result.races:
                 text.set_color(style.RED)
