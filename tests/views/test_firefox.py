@@ -39,7 +39,9 @@ def expect(firefox, name, text):
 def place(firefox, lane, share):
     """In one of three lanes, at a share of the time shown. The names take about 50 pixels."""
     box = find(firefox, "timeline").rect
-    return round(box["x"] + 50 + share * (box["width"] - 50)), round(box["y"] + (lane + 0.5) * box["height"] / 3)
+    return round(box["x"] + 50 + share * (box["width"] - 50)), round(
+        box["y"] + (lane + 0.5) * box["height"] / 3
+    )
 
 
 def test_the_saved_page(firefox, small, tmp_path):

@@ -199,13 +199,22 @@ def test_an_accumulator_is_full_only_after_its_last_step(show):
 
 
 def test_a_slot_is_labelled_with_all_that_its_writers_put_there(show):
-    result = simgemm.simulate(arch="h100-sxm", kernel="triton-tma", m=128, n=128, k=128, tile="128x128x64", warps=8)
-    labels = {slot[slot.index("D[") :] for step in show(result).evaluate(EVERY_STEP) for slot in step["slots"] if "D[" in slot}
+    result = simgemm.simulate(
+        arch="h100-sxm", kernel="triton-tma", m=128, n=128, k=128, tile="128x128x64", warps=8
+    )
+    labels = {
+        slot[slot.index("D[") :]
+        for step in show(result).evaluate(EVERY_STEP)
+        for slot in step["slots"]
+        if "D[" in slot
+    }
     assert labels == {"D[m 0:128, n 0:128]"}
 
 
 def test_no_label_of_the_pto_kernel_is_cut_on_a_small_screen(show):
-    page = show(simgemm.estimate("pto-mxfp4"), {"viewport": {"width": 1024, "height": 768}}, window_us=(30, 32))
+    page = show(
+        simgemm.estimate("pto-mxfp4"), {"viewport": {"width": 1024, "height": 768}}, window_us=(30, 32)
+    )
     steps = page.evaluate(EVERY_STEP)
     assert any("scale_b[" in slot for step in steps for slot in step["slots"])
     assert {label for step in steps for label in step["cut"]} == set()

@@ -92,14 +92,25 @@ def test_compare_draws_causes_side_by_side(cli, tmp_path):
     comparison = simgemm.compare("lesson-double-buffering", vs=[{"stages": 1}, {"stages": 2}])
     figure = comparison.plot("causes", time_unit="cycles")
     names = [label.get_text() for label in figure.axes[0].get_yticklabels()]
-    lengths = zip(*([round(bar.get_width()) for bar in bars] for bars in figure.axes[0].containers), strict=True)
+    lengths = zip(
+        *([round(bar.get_width()) for bar in bars] for bars in figure.axes[0].containers), strict=True
+    )
     bars = dict(zip(names, lengths, strict=True))
     # As the first lesson works out by hand.
     assert bars["the whole time"] == (1300, 844)
     assert bars["the matrix unit working"] == (512, 512)
     assert bars["waiting for a free slot"] == (3 * 164, 36)
     assert_readable(figure)
-    flags = ("--view", "causes", "--time-unit", "cycles", "--font-size", 14, "--plot", tmp_path / "causes.svg")
+    flags = (
+        "--view",
+        "causes",
+        "--time-unit",
+        "cycles",
+        "--font-size",
+        14,
+        "--plot",
+        tmp_path / "causes.svg",
+    )
     assert cli("compare", "lesson-double-buffering", "--vs", "stages=1,2", *flags).status == 0
     assert "time (cycles)" in (tmp_path / "causes.svg").read_text()
 
@@ -121,7 +132,9 @@ def test_attentions_tiles_stand_head_beside_head():
 
 def test_a_wait_for_another_block_is_called_so():
     case = {"m": 128, "n": 128, "k": 8192, "tile": "128x128x64", "stream_k": True, "set": {"cores": 4}}
-    assert "waits for another block" in legend(simgemm.plot(simgemm.simulate(arch="h100-sxm", **case), cores="all"))
+    assert "waits for another block" in legend(
+        simgemm.plot(simgemm.simulate(arch="h100-sxm", **case), cores="all")
+    )
 
 
 def test_the_roofline_places_the_case(small):

@@ -26,7 +26,9 @@ LESSON = {"scenario": "lesson-double-buffering"}
 
 def send(server, path, body=None, **headers):
     connection = HTTPConnection(urlsplit(server).netloc, timeout=120)
-    headers = {"Content-Type": "application/json"} | {name.replace("_", "-"): text for name, text in headers.items()}
+    headers = {"Content-Type": "application/json"} | {
+        name.replace("_", "-"): text for name, text in headers.items()
+    }
     connection.request("GET" if body is None else "POST", path, body and json.dumps(body), headers)
     with connection.getresponse() as response:
         answer = response.status, response.read()
@@ -69,7 +71,13 @@ def test_no_request_opens_a_path_or_runs_a_file(server, tmp_path):
     (tmp_path / "kernel.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     (tmp_path / "chip.toml").write_text('extends = "toy"')
     (tmp_path / "case.toml").write_text('arch = "toy"\nm = 32\nn = 32\nk = 32')
-    named = {"kernel": "kernel.py", " K-er_NEL": "kernel.py", "arch": "chip.toml", "Arch": "chip.toml", "scenario": "case.toml"}
+    named = {
+        "kernel": "kernel.py",
+        " K-er_NEL": "kernel.py",
+        "arch": "chip.toml",
+        "Arch": "chip.toml",
+        "scenario": "case.toml",
+    }
     for path in ("/picture", "/tune", "/image", "/bits"):
         for name, file in named.items():
             answer = json.loads(send(server, path, {"values": LESSON | {name: str(tmp_path / file)}})[1])
@@ -128,7 +136,8 @@ def test_the_command_and_the_scenario_file_give_the_pages_case(cli, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "scenario", [pytest.param(name, marks=[pytest.mark.full] * ("order" in name)) for name in files.shipped("scenario")]
+    "scenario",
+    [pytest.param(name, marks=[pytest.mark.full] * ("order" in name)) for name in files.shipped("scenario")],
 )
 def test_every_scenario_opens_and_its_address_holds_the_same_case(scenario):
     answer = picture({"scenario": scenario})
