@@ -48,7 +48,7 @@ def main():
                 steps_ms = [page.evaluate(STEP) for _ in range(STEPS)]
                 print(
                     f"{next(iter(values.values())):26} median {median(steps_ms):5.0f} ms, worst "
-                    f"{max(steps_ms):5.0f}: {median(steps_ms) / alone_ms:4.1f} times estimate's {alone_ms:.0f}"
+                    f"{max(steps_ms):5.0f}: {median(steps_ms) / alone_ms:4.1f} x estimate's {alone_ms:.0f}"
                 )
         finally:
             server.terminate()

@@ -35,6 +35,7 @@ COMMAND_PAGES = {
     "run": "views.md",
     "list": "views.md#the-report",
     "show": "views.md#the-report",
+    "serve": "live.md",
     "compare": "explore.md#compare",
     "sweep": "explore.md#sweep",
     "tune": "explore.md#tune",

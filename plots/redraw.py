@@ -19,6 +19,8 @@ def gallery() -> Iterator[tuple[str, Figure]]:
         "compare",
         simgemm.plot([simgemm.simulate(arch="toy", m=32, n=32, k=256, stages=n) for n in (1, 2, 3)]),
     )
+    stages = simgemm.compare("lesson-double-buffering", vs=[{"stages": n} for n in (1, 2, 3)])
+    yield "compare-causes", stages.plot("causes", time_unit="cycles", font_size=14)
 
     large = simgemm.simulate(arch="ascend-910b1", m=4096, n=4096, k=4096)
     yield "timeline-large", simgemm.plot(large)

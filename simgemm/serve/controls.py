@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from simgemm.arch import Arch, load_arch
-from simgemm.arch.schema import Buffer, Level, Pipe
+from simgemm.arch.schema import Buffer, Level, Pipe, Power
 from simgemm.cases.case import Request
 from simgemm.cases.names import TRIPLES
 from simgemm.kernels import kernel_named
@@ -33,7 +33,7 @@ _MAIN_NUMBERS = re.compile(
     r"|memory\..*\.(gb_per_s|bytes_per_cycle|latency_cycles|capacity_bytes)"
     r"|pipes\..*\.(bytes_per_cycle|elements_per_cycle|macs_per_cycle\.\w+)"
 )
-_PARTS: dict[str, type[BaseModel]] = {"pipes": Pipe, "memory": Level, "buffers": Buffer}
+_PARTS: dict[str, type[BaseModel]] = {"pipes": Pipe, "memory": Level, "buffers": Buffer, "power": Power}
 _SHORT = {
     "capacity_bytes": "bytes",
     "bytes_per_cycle": "B/cycle",
@@ -101,7 +101,7 @@ def _choices_of_case(shelf: Shelf, request: Request) -> Iterator[Control]:
 
 def _of_problem(request: Request) -> Iterator[Control]:
     problem = request.problem
-    for name, schema in _schemas(type(problem)).items():
+    for name, schema in _schemas(OPERATORS[problem.op]).items():
         if name != "op" and (name in request.family.features or name not in problem.FEATURES):
             value = getattr(problem, name)
             is_main = name in _MAIN_CHOICES or type(value) in (int, list, tuple)
@@ -140,7 +140,7 @@ def _of_chip(chip: Arch, request: Request) -> Iterator[Control]:
         is_stated = key in chip.provenance or own.get(key) != _schema_of_number(key).get("default")
         if key in changes or (is_stated and not is_other_type and not is_other_kernel):
             mark = f" ({chip.provenance[key].mark})" if key in chip.provenance else ""
-            label = path if section in (*_PARTS, "kernels") else words
+            label = words if section == "power" else path or words
             yield {
                 "name": f"set.{key}",
                 "label": " ".join(_SHORT.get(word, word) for word in label),
@@ -156,7 +156,7 @@ def _schema_of_number(key: str) -> Mapping[str, Any]:
     section, *path = key.split(".")
     if section in _PARTS:
         schemas = _schemas(_PARTS[section])
-        return next((schemas[part] for part in path[1:] if part in schemas), {})
+        return next((schemas[part] for part in reversed(path) if part in schemas), {})
     return {} if path else _schemas(Arch)[section]
 
 

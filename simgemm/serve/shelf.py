@@ -8,6 +8,7 @@ from typing import Any
 from simgemm.cases.case import Layer, Request, scenario_layer
 from simgemm.cases.names import TRIPLES, spellings
 from simgemm.kernels import kernel_names
+from simgemm.operators import OPERATORS
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, shown
 from simgemm.support.spelling import squeeze
@@ -58,7 +59,7 @@ class Shelf:
 def given_values(layers: list[Layer], request: Request) -> dict[str, Any]:
     """What the layers give, by its own names. The kernel chooses the rest anew in each run."""
     problem, family = request.problem, request.family
-    known = spellings(family, type(problem))
+    known = spellings(family, OPERATORS[problem.op])
     named = {known.get(squeeze(key), "") for layer in layers for key, _ in layer.items()}
     named |= {part for name in named for part in TRIPLES.get(name, ())}
     values: dict[str, Any] = {"arch": request.arch_name}

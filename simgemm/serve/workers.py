@@ -59,7 +59,8 @@ class Workers:
             self._in_background(self._take_back(worker, running, grace_seconds))
 
     async def _submit(self, worker: Any, job: Callable[[], Value]) -> Value:
-        return await asyncio.wrap_future(worker.submit(job))
+        value: Value = await asyncio.wrap_future(worker.submit(job))
+        return value
 
     async def _take_back(self, worker: Any, running: "asyncio.Future[Any]", grace_seconds: float) -> None:
         await asyncio.wait([running], timeout=grace_seconds)

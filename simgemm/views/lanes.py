@@ -134,7 +134,7 @@ class Lanes:
     def _signal_cycles(self) -> Array:
         """For each reason, how long its signal takes to arrive."""
         latencies = [0] * FIRST_SEMAPHORE + [each.latency_cycles for each in self.trace.semaphores]
-        return np.array(latencies) / self.trace.clock_share
+        return np.asarray(np.array(latencies) / self.trace.clock_share)
 
     @cached_property
     def _state_of_reason(self) -> Array:

@@ -68,6 +68,11 @@ LIMITS = {
         "views.plots.tiles.MAX_TILES_ACROSS",
         "views.text_timeline.MAX_CORES",
         "views.text_timeline.MAX_WIDTH",
+        "serve.figures.MAX_OPS_SHOWN",
+        "serve.server.MAX_RUN_SECONDS",
+        "serve.server.MAX_TUNE_SECONDS",
+        "serve.workers.MAX_WAITING",
+        "serve.server.MAX_REQUEST_BYTES",
     ],
 }
 UNITS = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}

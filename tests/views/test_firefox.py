@@ -58,9 +58,11 @@ def test_the_saved_page(firefox, small, tmp_path):
     expect(firefox, "range", "0.51")
 
     find(firefox, "critical").click()
+    expect(firefox, "critical-note", "the chain of 7 ops")
     firefox.navigate("about:blank")
     firefox.go_back()
-    expect(firefox, "critical-note", "the chain of 7 ops")
+    expect(firefox, "range", "\u00b5s")
+    assert find(firefox, "critical-note").is_displayed() == find(firefox, "critical").is_selected()
 
 
 def test_the_live_page(firefox, server):

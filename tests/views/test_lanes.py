@@ -6,7 +6,7 @@ from simgemm import SimgemmError
 from simgemm.views.excerpt import excerpt
 from simgemm.views.lanes import DATA, ISSUING, SLOT, STARTING, WORKING, Lanes
 from simgemm.views.selection import select
-from simgemm.views.slots import BEING_READ, FILLING, FULL, slot_histories
+from simgemm.views.slots import BEING_READ, FILLING, FULL, PART_FILLED, slot_histories
 
 
 def listed(spans):
@@ -53,7 +53,7 @@ def test_a_shared_pipe_holds_both_cores_ops(shared_pipe):
 def test_a_slot_fills_waits_is_read_and_is_free(small):
     slots = {slot.name: listed(slot.spans) for slot in slot_histories(small.trace, 0)}
     assert slots["A [1]"] == [(64, 196, FILLING), (196, 292, FULL), (292, 420, BEING_READ)]
-    assert slots["acc [0]"][2:] == [(420, 456, FULL), (456, 584, FILLING), (584, 716, BEING_READ)]
+    assert slots["acc [0]"][2:] == [(420, 456, PART_FILLED), (456, 584, FILLING), (584, 716, BEING_READ)]
 
 
 def test_a_slot_is_free_between_its_last_read_and_its_next_write():

@@ -18,7 +18,8 @@ EVERY_STEP = """() => {
   const isCut = (each) => each.scrollWidth > each.clientWidth || each.scrollHeight > each.clientHeight + 1;
   const steps = [];
   for (let before; before !== (before = texts("#now")[0]) && steps.length < 400; ) {
-    const cut = [...document.querySelectorAll(".slot div, .pipe")].filter(isCut).map((each) => each.textContent);
+    const boxes = [...document.querySelectorAll(".slot div, .pipe")];
+    const cut = boxes.filter(isCut).map((each) => each.textContent);
     const top = document.getElementById("chip").offsetTop;
     steps.push({ events: texts("#events li"), pipes: texts(".pipe"), slots: texts(".slot"), cut, top });
     document.getElementById("step").click();

@@ -101,6 +101,7 @@ def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str
         "templates": [_template(trace, template) for template in trace.templates],
         "reasons": [trace.reason_name(reason) for reason in range(FIRST_SEMAPHORE + len(trace.semaphores))],
         "firstSignal": FIRST_SEMAPHORE,
+        "output": tensor_subject(trace.program.output)[0],
         "summedAxis": summed_axis(trace),
         "states": STATE_NAMES,
         "semaphoreStates": SEMAPHORE_STATES,

@@ -137,7 +137,7 @@ class Run {
     return [
       ["op", this.name(op)],
       ["where", `${this.pipes[pipe]} of core ${columns.core[op]}, issued by ${agent} at ${inMicroseconds(columns.issue[op])}`],
-      ["tile", `from m ${columns.tile_m0[op]}, n ${columns.tile_n0[op]}${batch ? `, batch ${batch}` : ""}`],
+      ["tile", `${this.output} from m ${columns.tile_m0[op]}, n ${columns.tile_n0[op]}${batch ? `, batch ${batch}` : ""}`],
       ["reads slot", this.slotsOf(op, 0)],
       ["writes slot", this.slotsOf(op, 1)],
       ["bytes", bytes ? grouped(bytes) : ""],
