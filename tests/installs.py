@@ -18,7 +18,10 @@ from pathlib import Path
 
 from manual import ROOT, blocks
 
-SHIPPED = {"simgemm": ".", **{name: f"data/{name}" for name in ("archs", "scenarios", "measurements")}}
+SHIPPED = {
+    "simgemm": ".",
+    **{name: f"data/{name}" for name in ("archs", "scenarios", "measurements", "docs/lessons")},
+}
 # What the README's examples leave unused: the page's files, loky, the measurements and scipy.
 MORE_COMMANDS = [
     "simgemm run catlass-basic --html report.html",

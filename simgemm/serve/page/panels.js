@@ -101,7 +101,8 @@ function showRoofline(run, pinned) {
   const x = (value) => left + ((Math.log10(value) - x0) / (x1 - x0)) * (right - left);
   const y = (value) => bottom - ((Math.log10(value) - y0) / (y1 - y0)) * (bottom - top);
   const text = (content, at, height, anchor, fill = "#666") => shape("text", { x: at, y: height, "text-anchor": anchor, fill }, content);
-  const parts = [text("FLOP/B; a mark is this case at that level", (left + right) / 2, 196, "middle")];
+  const marks = Object.keys(run.roofs.rates_tb_per_s).map((level, at) => `${LEVEL_MARKS[at % LEVEL_MARKS.length]} ${level}`);
+  const parts = [text(`FLOP/B at ${marks.join(", ")}`, (left + right) / 2, 196, "middle")];
   parts.push(shape("g", { transform: "rotate(-90)" }, text("TFLOP/s", -(top + bottom) / 2, 9, "middle")));
   for (let power = x0; power <= x1; power++) {
     parts.push(shape("path", { d: `M${x(10 ** power)} ${top}V${bottom}`, stroke: "#e4e4e4" }));
@@ -122,7 +123,7 @@ function showRoofline(run, pinned) {
       if (intensities[level]) parts.push(text(mark, x(intensities[level]), y(each.tflops) + 3, "middle", ink));
       // Each label has a height of its own, as roofs may coincide.
       const along = from * (peak / rate / from) ** (0.05 + 0.2 * (at % 4));
-      if (each === run) parts.push(text(`${mark} ${level}`, x(along) + 7, y(along * rate) + 3, "start"));
+      if (each === run) parts.push(text(level, x(along) + 5, y(along * rate) + 3, "start"));
     });
   }
   byId("roofline").replaceChildren(...parts);
