@@ -84,7 +84,8 @@ def run_examples(environment, home):
     run("test", "!", "-w", next(environment.glob("lib/*/site-packages/simgemm")), **options)
     for block in blocks(ROOT / "README.md"):
         if block.language == "sh":
-            run("sh", "-ec", block.text, **options)
+            # A server does not end by itself.
+            run("sh", "-ec", block.text.replace("simgemm serve", "simgemm serve --help"), **options)
         elif block.language == "python":
             run("python", "-c", block.text, **options)
     if not (home / "occupancy.png").read_bytes().startswith(b"\x89PNG"):

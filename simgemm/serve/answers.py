@@ -97,7 +97,7 @@ def bits(shelf: Shelf, question: Question) -> Answer:
     """The values, checked against float64 and against those of the pinned run."""
     cases = {"pinned": question.pinned, "this": question.values}
     variants = [(label, shelf.layers(values)) for label, values in cases.items() if values]
-    comparison = compare_variants(variants, {}, fast=True, verify=True, seed=0)
+    comparison = compare_variants(variants, {}, fast=True, verify=True, seed=0, tune=False)
     lines = [
         f"{label.capitalize()} run: {result.verification}"
         for label, result in zip(comparison.labels, comparison.results, strict=True)
