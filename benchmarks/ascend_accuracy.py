@@ -15,6 +15,11 @@ def rows_of(*names, **values):
     return simgemm.validate(*(MEASUREMENTS / f"ascend-{name}.csv" for name in names), jobs=1, **values).rows
 
 
+def grades(name):
+    with (MEASUREMENTS / f"ascend-{name}.csv").open() as file:
+        return {row["id"]: row["grade"] for row in csv.DictReader(file)}
+
+
 def time_errors(rows):
     return [abs(row["error_percent"]) for row in rows]
 
@@ -63,16 +68,21 @@ def main():
         groups[f"{chip}, not fitted"] = [row for row in rows if not row["fitted"]]
     groups["Grade C with a tiling, not fitted"] = [row for row in indicative if row["tiling_known"]]
     groups["Tiling unknown, not fitted"] = [row for row in indicative if not row["tiling_known"]]
+    variants = rows_of("variants")
+    graded = [row for row in variants if grades("variants")[row["id"]] != "C"]
+    groups["Variants of grades A and B, not fitted"] = graded
+    groups["W8A8 on the 910B1, grade C, not fitted"] = [row for row in variants if row not in graded]
+    groups["Other variants of grade C, not fitted"] = rows_of("variants-indicative")
     header = ["Rows", "Count", "Mean error", "Median error", "Pipe shares, points"]
     print_table(header, [summary(*group) for group in groups.items()])
 
-    worst = sorted(a2 + a5, key=lambda row: -abs(row["error_percent"]))[:8]
+    worst = sorted(a2 + a5 + variants, key=lambda row: -abs(row["error_percent"]))[:8]
     print_table(
         ["Row", "Measured, us", "Simulated, us"],
         [(f"`{row['id']}`", row["time_us"], f"{row['predicted_us']:.1f}") for row in worst],
     )
 
-    pairs = list(distinct_pairs(a2 + a5))
+    pairs = list(distinct_pairs(a2 + a5 + variants))
     print(f"{sum(right for *_, right in pairs)} of {len(pairs)} pairs are in the right order.")
     for pair, faster, slower, right in pairs:
         if not right:

@@ -84,7 +84,7 @@ def _periods(trace: Trace, path: CriticalPath, launch: float) -> dict[str, float
         is_mma &= np.isin(trace.core, trace.core[on_path])
     first = is_mma.nonzero()[0][trace.start[is_mma].argmin()]
     launches = sum(each.launches for each in trace.program.phases[: trace.tiles.phase[trace.tile[first]] + 1])
-    early = min(launch, launches * (trace.launch_cycles + trace.program.arch.start_cycles))
+    early = min(launch, launches * (trace.launch_cycles + trace.program.start_cycles))
     fill = max(0.0, float(trace.start[first]) - early)
     drain = max(0.0, trace.cycles - float(trace.release[is_mma].max()) - (launch - early))
     return {"launch": launch, "fill": fill, "steady": trace.cycles - launch - fill - drain, "drain": drain}

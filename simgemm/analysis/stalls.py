@@ -43,7 +43,7 @@ def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
     # Each step of the path has four parts: a launch, the agent's instructions, the op's work, its latency.
     before = np.concatenate(([0], path.until[:-1]))
     launches = np.array([each.launches for each in program.phases])[phase] & (np.diff(phase, prepend=-1) != 0)
-    launched = np.minimum(before + launches * (trace.launch_cycles + arch.start_cycles), path.since)
+    launched = np.minimum(before + launches * (trace.launch_cycles + program.start_cycles), path.since)
     released = np.clip(trace.release[rows], path.since, path.until)
     edges = np.column_stack((before, launched, path.since, released, path.until))
     busy = _Busy(trace, rows)

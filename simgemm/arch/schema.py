@@ -270,6 +270,10 @@ class Arch(Record):
     )
     launch_us: NonNegativeFloat = Field(0, description="A launch's time outside the cores.")
     start_cycles: NonNegativeFloat = Field(0, description="A core's time before its first op.")
+    vector_start_cycles: NonNegativeFloat = Field(
+        0, description="What a launch adds to `start_cycles` if it starts vector cores as well."
+    )
+    vector_start_cycles_per_core: NonNegativeFloat = Field(0, description="More of that for each core used.")
     cross_core_flag_cycles: NonNegativeFloat = Field(
         0, description="From a flag's setting by a cube or vector core until another core sees it."
     )

@@ -94,9 +94,7 @@ class Request:
         operator = type(self.problem)
         of_problem = {name: value for name, value in values.items() if name in operator.model_fields}
         given = self.given | {name: value for name, value in values.items() if name not in of_problem}
-        problem = (
-            _validate(operator, self.problem.model_dump() | of_problem, {}) if of_problem else self.problem
-        )
+        problem = _changed(self.problem, of_problem)
         return replace(self, problem=problem, given=given)
 
     def check_support(self) -> None:
@@ -118,7 +116,14 @@ class Request:
             # A user's kernel may build on a shipped one, but its own defaults hold.
             is_own = vars(family).get("is_guarded")
             given = self.given if is_own else best_of_trials(family, problem, arch, self.given)
-            params = _validate(family.Params, {**family.defaults(problem, arch, given), **given}, {})
+            defaults = family.defaults(problem, arch, given)
+            # A split is part of the tiling, though the operator holds it.
+            of_problem = defaults.keys() & type(problem).model_fields.keys()
+            problem = _changed(
+                problem, {name: defaults[name] for name in of_problem - problem.model_fields_set}
+            )
+            of_kernel = {name: value for name, value in defaults.items() if name not in of_problem}
+            params = _validate(family.Params, {**of_kernel, **given}, {})
             kernel = family(problem, params, self.arch)
             kernel.check()
             program = Program(problem, self.arch)
@@ -143,7 +148,8 @@ class Case:
 
     @property
     def problem(self) -> Any:
-        return self.request.problem
+        """With what the kernel chose of it, such as `split_k`."""
+        return self.program.problem
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -302,6 +308,13 @@ def _validate(model: type[Values], values: Mapping[str, Any], origins: Mapping[s
         return model.model_validate(values, context=origins)
     except ValidationError as error:
         raise invalid(error, origins) from None
+
+
+def _changed(problem: Any, values: Mapping[str, Any]) -> Any:
+    """A value that was never given stays so, as a kernel may still choose it."""
+    if not values:
+        return problem
+    return _validate(type(problem), problem.model_dump(exclude_unset=True) | dict(values), {})
 
 
 @cache

@@ -72,7 +72,8 @@ def replay(
                     break
             slot = (slot + 1) & mask
         counts[ASKED, wave, stream] += size
-        if same >= 0 and last_round[same] == now:
+        # Reading back what was stored is a request of its own.
+        if same >= 0 and last_round[same] == now and stored[streams[same]] <= stored[stream]:
             counts[WAITING, wave, stream] += size * missed[same]
             continue
         miss, cached = 1.0, same if same >= 0 else around

@@ -165,6 +165,8 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
         if op.served_by not in arch.memory:
             raise unknown("memory level", op.served_by, arch.memory, f"on {arch.name}")
         levels = levels[: list(arch.memory).index(op.served_by) + 1]
+        if op.writes:
+            cycles *= 1 + sum(level.miss_slowdown for level in levels[:-1])
         if op.writes or not pipe.posts_writes:
             latency += sum(level.latency_cycles for level in levels)
     level_bytes = [

@@ -39,7 +39,9 @@ def run_program(
     runs, now = [], 0.0
     for phase in program.phases:
         begin = now + launch_cycles * phase.launches
-        runs.append(_run_phase(phase, begin, arch.start_cycles * phase.launches, folds, engine, capped_share))
+        runs.append(
+            _run_phase(phase, begin, program.start_cycles * phase.launches, folds, engine, capped_share)
+        )
         now = runs[-1].end
     trace = Trace(program, bool(folds), launch_cycles, runs)
     if capped_share < 1:

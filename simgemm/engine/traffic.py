@@ -69,8 +69,8 @@ class _Levels:
         waits[:, self.stored] = not arch.pipes[arch.pipe_for("store")].posts_writes
         readers = np.ones_like(waits)
         if any(level.same_address_cores or level.miss_slowdown for level in arch.memory.values()):
-            # Tiles of different variants walk their regions in different orders.
-            readers = 1 / self._unmerged_share(schedule.items.variant)
+            # Tiles of different variants walk their regions in different orders, or `walk` says.
+            readers = 1 / self._unmerged_share(schedule.items.columns.get("walk", schedule.items.variant))
         for depth, level in enumerate(arch.memory.values()):
             if level.same_address_cores:
                 table[:, :, -1] += np.maximum(

@@ -26,7 +26,7 @@ Resource = tuple[str, Any]
 
 def lower_bound_us(program: AnyProgram) -> float:
     arch = program.arch
-    launch_cycles = arch.launch_us * arch.clock_mhz + arch.start_cycles
+    launch_cycles = arch.launch_us * arch.clock_mhz + program.start_cycles
     cycles = sum(
         launch_cycles * phase.launches + _phase_cycles(phase) * (1 - FOLDING_MARGIN)
         for phase in program.phases

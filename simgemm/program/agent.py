@@ -159,16 +159,18 @@ class Agent:
         target: Tensor | None = None,
         plane: Position | None = None,
         add: bool = False,
+        applying: str | None = None,
         served_by: str | None = None,
     ) -> None:
         """Convert to the target's type, and copy to global memory or `add` to it atomically.
 
-        What lies outside the tile is dropped.
+        What lies outside the tile is dropped. `applying` names a function that the pipe applies on the way.
         """
         tensor = target or _held_by(source)
         label = f"{'add to' if add else 'store'} {tensor.name}"
         op = self._op("store", pipe, label, (m, n, k, v), (source,), None, wait, signal)
         op.region, op.adds, op.served_by = Region(tensor, op.origin, op.size, plane), add, served_by
+        op.function = function_named(applying) if applying else None
         self._issue(op)
 
     def wait(self, *semaphores: Semaphore) -> None:

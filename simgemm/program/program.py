@@ -20,6 +20,8 @@ class Program(Declarations[OperatorT]):
         super().__init__(problem, arch)
         self.granted_cores = arch.cores
         """The cores that the case may use. Leaving the others idle is not counted as a loss."""
+        self.start_cycles = arch.start_cycles
+        """A core's time before its first op, after each launch."""
         self.phases: list[Phase[OperatorT]] = []
 
     def phase(

@@ -50,10 +50,13 @@ class Arithmetic:
         for tensor, matrix, plane, patch, _ in () if issued.writes else issued.areas:
             self._memory.matrix(tensor, matrix, plane).write(*patch, unwritten((), tensor.format.carrier))
 
-    def _apply(self, function: Function, issued: Issued) -> None:
-        (target,), pipe = issued.writes, self._program.arch.pipe(issued.op.pipe)
+    def _site(self, issued: Issued) -> Site:
         corner = {axis: issued.tile[f"{axis}0"] + issued.offset(axis) for axis in AXES}
-        site = Site(self._program.problem, corner, issued.tile, pipe.arithmetic.strip().lower())
+        arithmetic = self._program.arch.pipe(issued.op.pipe).arithmetic
+        return Site(self._program.problem, corner, issued.tile, arithmetic.strip().lower())
+
+    def _apply(self, function: Function, issued: Issued) -> None:
+        (target,), site = issued.writes, self._site(issued)
         room = (target.rows.stop - target.rows.start, target.columns.stop - target.columns.start)
         try:
             result = np.broadcast_to(function.apply(site, *map(self._read, issued.reads)), room)
@@ -104,6 +107,8 @@ class Arithmetic:
         (source,) = issued.reads
         for tensor, matrix, plane, patch, in_box in issued.areas:
             block, target = self._read(source)[in_box], self._memory.matrix(tensor, matrix, plane)
+            if issued.op.function:
+                block = issued.op.function.apply(self._site(issued), block)
             if source.ring.format is not tensor.format:
                 block = round_to(block, tensor.format)
             target.write(

@@ -127,7 +127,7 @@ class Lanes:
         launches = np.array([phase.launches for phase in phases])
         # A slowed clock stretches all but the first launch.
         ends[0] = trace.launch_cycles * (1 - 1 / trace.clock_share)
-        cycles = (trace.launch_cycles + trace.program.arch.start_cycles) / trace.clock_share
+        cycles = (trace.launch_cycles + trace.program.start_cycles) / trace.clock_share
         return np.asarray(ends[:-1] + cycles * launches)
 
     @cached_property

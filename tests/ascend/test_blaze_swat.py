@@ -17,7 +17,7 @@ def case_of(m, n, k, **values):
 
 
 def tiling_of(*shape, **values):
-    return case_of(*shape, **values).kernel.details()["TilingData"]
+    return case_of(*shape, stream_k=False, **values).kernel.details()["TilingData"]
 
 
 def items_of(*shape, **values):
@@ -135,7 +135,7 @@ def test_the_bias_goes_through_the_bias_table_once_for_each_tile():
 )
 def test_impossible_tilings_are_refused(values, message):
     with pytest.raises(simgemm.SimgemmError, match=message):
-        case_of(2304, 1024, 512, **values)
+        case_of(2304, 1024, 512, **{"kernel": "blaze-swat"} | values)
 
 
 TOLERANCES = {np.float16: 1e-3, ml_dtypes.bfloat16: 2e-2, np.float32: 1e-4}

@@ -122,8 +122,8 @@ def test_a_second_l0c_slot_hides_the_store_without_the_unit_flag():
         ({"dtype": "int8", "tile_m": 16}, "tile_m = 16 must be a multiple of 32"),
         ({"layout_c": "column"}, "layout_c = column. Accepted: row"),
         ({"preload": True, "stages": 1}, "second L1 slot"),
-        ({"arch": "ascend-950pr", "dtype": "mxfp4"}, "pto-gemm"),
-        ({"DispatchPolicy": "MmadAtlasA2Pingpong<true>"}, "unit_flag, preload and shuffle_k"),
+        ({"arch": "ascend-950pr", "dtype": "mxfp4", "dtype_b": "mxfp8"}, "mixes an MXFP8 A"),
+        ({"DispatchPolicy": "MmadAtlasA2Pingpong<true>"}, "preload, async_preload and shuffle_k"),
     ],
 )
 def test_what_catlass_would_not_compile_is_refused(values, message):

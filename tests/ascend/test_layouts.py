@@ -62,6 +62,7 @@ def test_bad_arguments_are_refused(call, message):
 def test_an_odd_pitch_slows_nd_far_more_on_a2_than_on_a5_and_nz_not_at_all():
     def slowdown(arch, layout_b):
         case = {"arch": arch, "kernel": "catlass-pingpong", "m": 16, "k": 4096, "layout_b": layout_b}
+        case |= {"tile_n": 256}
         return simgemm.estimate(**case, n=12287).time_us / simgemm.estimate(**case, n=12288).time_us
 
     # Huawei's copy benchmark gives 1.97 and 1.08, and CATLASS's own estimate for the A2 is 80 / 25.

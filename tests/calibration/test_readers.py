@@ -235,3 +235,63 @@ def test_the_tuner_s_kernel_for_the_950_is_read(folder):
     path = written(folder, TUNER_HEADER + tuner_row(example="43_ascend950_basic_matmul"))
     (row,) = validate(path, arch="ascend-950pr").rows
     assert (row["kernel"], row["tile_m"], row["l0_k"], row["time_us"]) == ("catlass-pingpong", 64, 32, 12.5)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "types", "output", "expected"),
+    [
+        ("MatMulV2", "32,64;64,48;48", "FLOAT16;FLOAT16;FLOAT", "32,48", {"has_bias": True}),
+        (
+            "QuantBatchMatmulV3",
+            "42,128;2,8,16,32;64;;64;42",
+            "INT8;INT8;DT_BF16;DT_UNDEFINED;INT32;FLOAT",
+            "42,64",
+            {"k": 128, "layout_b": "fractal-nz", "scale_group_m": 1, "scale_group_n": 1, "has_bias": True},
+        ),
+        (
+            "QuantBatchMatmulV3",
+            "42,128;128,64;1",
+            "INT8;INT8;UINT64",
+            "42,64",
+            {"scale_group_m": 42, "scale_group_n": 64},
+        ),
+        (
+            "GroupedMatmul",
+            "18,512;4,512,256;;4,256;;;;4;18",
+            "INT8;INT8;INT32;DT_BF16;FLOAT;FLOAT16;FLOAT16;INT64;FLOAT",
+            "18,256",
+            {"group_rows": [5, 5, 4, 4], "n": 256, "scale_group_m": 1, "has_bias": False},
+        ),
+        (
+            "GroupedMatmul",
+            "8,256;2,256,64;;;;2,2,64;;2",
+            "DT_BF16;INT4",
+            "8,64",
+            {"dtype_b": "int4", "scale_group_k": 128},
+        ),
+        (
+            "GroupedMatmul",
+            "100,32;100,48;;;;;;3",
+            "DT_BF16;DT_BF16",
+            "3,32,48",
+            {"group_depths": [34, 33, 33], "m": 32},
+        ),
+    ],
+)
+def test_biases_scales_and_groups_of_msprof_are_read(folder, op, inputs, types, output, expected):
+    formats = "ND;FRACTAL_NZ" if "2,8,16,32" in inputs else "ND;ND"
+    header = (
+        "Name,Type,Duration(us),Input Shapes,Input Data Types,Input Formats,Output Shapes,Output Data Types\n"
+    )
+    path = written(folder, f'{header}a,{op},10,"{inputs}",{types},{formats},"{output}",DT_BF16\n')
+    (row,) = validate(path, arch="ascend-910b1").rows
+    assert {name: row[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("example", "padding"), [("padding_ab", "a"), ("padding_b_only", "none"), ("without_padding", "none")]
+)
+def test_the_tuner_pads_only_what_is_not_in_fractals(folder, example, padding):
+    path = written(folder, TUNER_HEADER + tuner_row(example=f"06_optimized_matmul_{example}"))
+    (row,) = validate(path, arch="ascend-910b3").rows
+    assert (row["padding"], row["preload"]) == (padding, True)

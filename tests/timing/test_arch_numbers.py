@@ -98,7 +98,12 @@ PROBES = {
     "Level.drift_bytes": ("l2.drift_bytes", 1, FASTER, ASCEND | {"m": 128 * 24}),
 }
 TESTED_BELOW = {"Pipe.counts_latency", "Pipe.latency_cycles_of"}
-TESTED_WITH_VECTOR_CORES = {"Arch.cross_core_flag_cycles", "Pipe.elements_per_cycle_of"}
+TESTED_WITH_VECTOR_CORES = {
+    "Arch.cross_core_flag_cycles",
+    "Arch.vector_start_cycles",
+    "Arch.vector_start_cycles_per_core",
+    "Pipe.elements_per_cycle_of",
+}
 
 
 def holds_numbers(annotation):

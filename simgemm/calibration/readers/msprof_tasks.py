@@ -14,10 +14,17 @@ from simgemm.calibration.readers.reader import (
 )
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.support.errors import SimgemmError
-from simgemm.support.integers import round_up
+from simgemm.support.integers import ceil_div, round_up
 from simgemm.support.tables import Row
 
 _MATMUL = re.compile(r"(?P<permuted>Transpose)?(Batch)?MatMul(V\d+)?(Common)?", re.IGNORECASE)
+_QUANTIZED, _GROUPED = "quantbatchmatmulv3", "groupedmatmul"
+# What follows A and B among each op's inputs.
+_FURTHER_INPUTS = {
+    _QUANTIZED: ("scale", "offset", "bias", "token_scale"),
+    _GROUPED: ("bias", "scale", "offset", "weight_scale", "weight_offset", "groups", "token_scale"),
+}
+_MX_OF = {"FLOAT8_E4M3FN": "mxfp8", "FLOAT8_E5M2": "mxfp8_e5m2", "FLOAT4_E2M1": "mxfp4"}
 _PIPES = {"cube": "mac", "mte1": "mte1", "mte2": "mte2", "fixpipe": "fixpipe"}
 _CLOCK_TOLERANCE = 0.015
 
@@ -51,25 +58,34 @@ class TaskReader(Reader):
         return self.table.rows
 
     def record(self, row: Row) -> Record:
-        if not (op := _MATMUL.fullmatch(row.text("OP Type") or row.text("Type"))):
-            raise LeftOutError("of other ops than MatMul and BatchMatMul")
+        op_type = (row.text("OP Type") or row.text("Type")).lower()
+        if not ((op := _MATMUL.fullmatch(op_type)) or op_type in _FURTHER_INPUTS):
+            raise LeftOutError("of other ops than MatMul, BatchMatMul, QuantBatchMatmulV3 and GroupedMatmul")
         inputs, outputs = _shapes(row, "Input Shapes"), _shapes(row, "Output Shapes")
-        types = row.text("Input Data Types").split(";")
+        types = [text.removeprefix("DT_") for text in row.text("Input Data Types").split(";")]
         if len(inputs) < 2 or len(types) < 2 or not outputs:
             raise LeftOutError("whose shapes were not recorded")
         formats = [*row.text("Input Formats").split(";"), "", ""]
         b = _Matrix(inputs[1], formats[1])
-        if op["permuted"]:
+        if op and op["permuted"]:
             inputs[0], outputs[0] = _batch_first(inputs[0], outputs[0], b.batch, row)
             self.remarks["matrices whose rows interleave are timed as lying one after another"] += 1
         a = _Matrix(inputs[0], formats[0])
-        record = self._geometry(row, a, b, _Matrix(outputs[0], row.text("Output Formats")))
-        output_type = row.text("Output Data Types").split(";")[0]
+        d = _Matrix(outputs[0], row.text("Output Formats"))
+        names = _FURTHER_INPUTS.get(op_type, ("bias",))
+        further = {name: shape for name, shape in zip(names, inputs[2:], strict=False) if shape}
+        if op_type == _GROUPED and (len(outputs) > 1 or len(inputs) > 2 + len(names) or a.batch > 1):
+            raise LeftOutError("whose groups are separate tensors")
+        record = self._grouped(row, a, b, d) if op_type == _GROUPED else self._geometry(row, a, b, d)
+        is_mx = any("E8M0" in text for text in types)
+        output_type = row.text("Output Data Types").split(";")[0].removeprefix("DT_")
         for name, text in (("dtype", types[0]), ("dtype_b", types[1]), ("out_dtype", output_type)):
-            record[name] = type_name(text.removeprefix("DT_")) if text else None
+            record[name] = type_name(_MX_OF.get(text, text) if is_mx else text) if text else None
+        if not is_mx:
+            record |= self._scales(record, further, types)
         if record["dtype"] == "f32" and row.text("HF32 Eligible").upper() == "YES":
             record["dtype"] = record["dtype_b"] = "hf32"
-        if any(inputs[2:3]):
+        if "bias" in further:
             record["has_bias"] = self._keeps_bias()
         time_us = _first_number(row, "Task Duration(us)", "Duration(us)")
         if self._counters_fit(row, time_us):
@@ -102,6 +118,37 @@ class TaskReader(Reader):
         if batch > 1 and b.batch == 1 and readings[0]["layout_a"] == "row":
             m, batch = m * batch, 1
         return {"m": m, "n": n, "batch": batch, **readings[0], "layout_c": d.layout(False)}
+
+    def _grouped(self, row: Row, a: _Matrix, b: _Matrix, d: _Matrix) -> Record:
+        """Groups along m have a B each, and those along k a D each."""
+        groups, axis, name = (d.batch, "k", "group_depths") if d.batch > 1 else (b.batch, "m", "group_rows")
+        b.batch = d.batch = 1
+        record: Record = self._geometry(row, a, b, d) | {"op": "grouped"}
+        if name in self.given:
+            return record
+        self.remarks[f"the groups' sizes are not recorded, and are taken to be even: give {name}"] += 1
+        size, extra = divmod(record[axis], groups)
+        return record | {name: " ".join(str(size + (number < extra)) for number in range(groups))}
+
+    def _scales(self, record: Record, further: dict[str, list[int]], types: list[str]) -> Record:
+        if shape := further.get("weight_scale"):
+            groups = shape[1] if len(shape) == 3 else 1
+            return {"scale_group_n": 1} | (
+                {"scale_group_k": ceil_div(record["k"], groups)} if groups > 1 else {}
+            )
+        if "scale" not in further or record["out_dtype"] == "int32":
+            return {}
+        if record["out_dtype"] == "int8":
+            raise LeftOutError("that quantise their output again")
+        if prod(further.get("token_scale", [1])) > record["m"] * record["batch"]:
+            raise LeftOutError("with scales for groups of k")
+        if "token_scale" not in further and any(text.endswith("INT64") for text in types[2:4]):
+            self.remarks["FixPipe applies the scales, but the model has the vector cores do it"] += 1
+        per_token = "token_scale" in further or "op" in record
+        return {
+            "scale_group_m": 1 if per_token else record["m"],
+            "scale_group_n": 1 if further["scale"][-1] > 1 else record["n"],
+        }
 
     def _keeps_bias(self) -> bool:
         name = self.given.get("kernel", self.arch.default_kernel)

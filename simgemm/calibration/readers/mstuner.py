@@ -14,6 +14,7 @@ _POLICIES = {
     "06_optimized_matmul": {"preload": True, "shuffle_k": True},
     "43_ascend950_basic_matmul": {},
 }
+_PADDINGS = {"_padding_ab_": "ab", "_padding_a_only_": "a", "_padding_b_only_": "b"}
 
 
 class TunerReader(Reader):
@@ -27,8 +28,14 @@ class TunerReader(Reader):
         if example is None:
             raise LeftOutError(f"of other kernels than {', '.join(_POLICIES)}")
         (a, layout_a), (b, layout_b), (c, layout_c) = (tensor(row, name) for name in "ABC")
-        if "padding" in f"{layout_a}{layout_b}{description}".lower().replace("without_padding", ""):
-            raise LeftOutError("with a padding pass, which is not modelled")
+        if "padding" in f"{layout_a}{layout_b}".lower():
+            raise LeftOutError("whose operands were padded beforehand, to a pitch that is not given")
+        named = next((operands for name, operands in _PADDINGS.items() if name in description), "")
+        padded = [
+            name
+            for name, layout in zip("ab", (layout_a, layout_b), strict=True)
+            if name in named and layout in ("row", "column")
+        ]
         if not (tiling := _TILING.search(description)):
             raise SimgemmError(
                 f"description = {description!r} ({row.where}) must end in a tiling such as "
@@ -48,6 +55,7 @@ class TunerReader(Reader):
             "layout_c": layout_c,
             **dict(zip(_TILING_NAMES, tiling.groups(), strict=True)),
             **_POLICIES[example],
+            "padding": "both" if len(padded) == 2 else "".join(padded) or None,
             "time_us": time_us,
             "vendor_kernel": description,
         }

@@ -13,7 +13,7 @@ from math import sqrt
 import numpy as np
 
 from simgemm.numerics.activations import ACTIVATIONS
-from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.formats import FORMATS, Array, Format
 from simgemm.numerics.rounding import round_to
 from simgemm.numerics.rule import Loss
 from simgemm.program import Program
@@ -86,7 +86,8 @@ class _Reference:
         size = alpha * (self._bound / sqrt(problem.k) + np.abs(self._product)) + self._addends
         random = _RANDOM_MARGIN * sum(sqrt(times) * each for times, each in losses) * size
         worst = sum(times * each for times, each in losses) * (alpha * self._bound + self._addends)
-        accepted = self._within(found, np.minimum(random, worst) + underflow)
+        fixed = underflow + self._handing_over(held)
+        accepted = self._within(found, np.minimum(random, worst) + fixed)
         if accepted.all():
             return accepted
         lost, overflowed = 0.0, np.zeros(found.shape, bool)
@@ -94,8 +95,17 @@ class _Reference:
             relative = alpha * np.abs(error) / size
             lost = relative[np.isfinite(relative)].max(initial=lost)
             overflowed |= ~np.isfinite(error) & ~np.isfinite(found) & (self._bound >= held.largest / 2)
-        tolerance = np.minimum(random + _PLAIN_ORDER_MARGIN * lost * size, worst) + underflow
+        tolerance = np.minimum(random + _PLAIN_ORDER_MARGIN * lost * size, worst) + fixed
         return np.asarray(self._within(found, tolerance) | overflowed)
+
+    def _handing_over(self, held: Format) -> Array | float:
+        """A kernel may pass its sums to the epilogue through a workspace of a narrower type."""
+        operands = self._plain.operands
+        for name, tensor in operands.tensors.items():
+            if tensor.axes == "mn" and name not in ("c", "d") and (kept := tensor.format).bits < held.bits:
+                size = np.maximum(np.abs(self._product) + self._addends, 2.0**kept.min_exponent)
+                return np.asarray(size * 2.0 ** -(kept.fraction_bits + 1))
+        return 0.0
 
     def _errors_of_plain_orders(self) -> Iterator[Array]:
         """What the unit loses summing from zero; from C and the bias; and in the parts of a split k."""

@@ -1,251 +1,182 @@
-"""The ops of one tile on a cube core: MTE2 fills L1, MTE1 fills L0, the cube multiplies, FixPipe stores.
+"""The ops of one tile on a cube core: MTE2 fills L1, MTE1 fills L0, the cube multiplies, FixPipe stores."""
 
-K is walked in rounds. A round is the shortest stretch after which the loads of A, B and their scales all
-start afresh, so that every whole round issues the same ops.
-"""
-
-from contextlib import nullcontext
-from dataclasses import dataclass
-from itertools import pairwise
-from math import gcd, lcm
+from dataclasses import replace
+from itertools import product
+from math import gcd
 from typing import Any, Literal
 
-from simgemm.kernels.ascend.cube.family import ACCUMULATOR_BYTES, CubeParams, fractal_width, k_step, padded
-from simgemm.numerics.formats import FORMATS
+from simgemm.kernels.ascend.cube import family
+from simgemm.kernels.ascend.cube.feeds import Feed, Policy, ResidentFeed, Visit
+from simgemm.kernels.ascend.cube.outlet import Outlet
+from simgemm.kernels.ascend.cube.rounds import Round, Turn, counted_turns, fixed_round, fixed_turns
+from simgemm.kernels.ascend.cube.tile_table import Role, TileTable, Variant
+from simgemm.kernels.ascend.cube.widening import WidenedFeed
 from simgemm.numerics.layout import FRACTAL_ROWS
-from simgemm.program import Agent, Phase, Ring, Semaphore, Slot, Tensor, Tile
+from simgemm.program import Agent, Phase, Semaphore, Slot, Tile
 from simgemm.program.index import Position
 from simgemm.support.integers import ceil_div, pieces, round_up
 
 _UNIT_FLAG_BYTES = 512
-_L1_LAYOUTS = {"row": "fractal-nz", "column": "fractal-zn"}
-
-
-@dataclass(frozen=True)
-class Policy:
-    """Where the kernels differ."""
-
-    unit_flag: bool
-    tile_k_b: int
-    loads_per_scale_load: int = 1
-    loads_ahead: int = 0
-    """How many rounds before their use the loads are issued."""
-    shares_flags: bool = False
-    """Whether one flag frees both A's slot and B's."""
-
-    def round_k(self, tile_k: int) -> int:
-        return lcm(tile_k, self.tile_k_b) * self.loads_per_scale_load
-
-
-@dataclass(frozen=True)
-class _Path:
-    """One tensor's way to the cube."""
-
-    l1: Ring
-    l0: Ring
-    depth: int
-    """The steps of k in one L1 slot."""
-
-    def l1_slot(self, use: Position, offset: int) -> Slot:
-        tensor = self.l1.holds
-        if tensor.axes == "mk":
-            return self.l1[use].at(0, offset // tensor.groups[1])
-        return self.l1[use].at(offset // tensor.groups[0], 0)
-
-
-@dataclass(frozen=True)
-class _Operand:
-    data: _Path
-    scales: _Path | None
-    l1_waits: list[Semaphore]
-    l1_frees: list[Semaphore]
-    l0_waits: list[Semaphore]
-
-
-@dataclass(frozen=True)
-class _Round:
-    number: Position
-    """Its place in the order of issue."""
-    start: Position
-    depth: int
-    short_by: int
-    """The steps of k that the rounds before it lacked."""
 
 
 class CubeSchedule:
-    """Reserves a phase's rings and issues its tiles. A tile's variant is the round at which it starts."""
+    """Reserves a phase's rings and issues its tiles.
 
-    def __init__(
-        self, phase: Phase, params: CubeParams, policy: Policy, target: Tensor | None = None
-    ) -> None:
-        self.phase, self.params, self.policy, self.target = phase, params, policy, target
+    Unless the work is a `TileTable`, a tile's variant is the round at which it starts.
+    """
+
+    def __init__(self, phase: Phase, params: family.CubeParams, policy: Policy, outlet: Outlet) -> None:
+        self.phase, self.params, self.policy, self.outlet = phase, params, policy, outlet
         self.problem, arch = phase.program.problem, phase.program.arch
-        self.round_k = policy.round_k(params.tile_k)
         self.chunk_k = gcd(params.tile_k, policy.tile_k_b)
-        self.m, self.n = padded(params.tile_m), padded(params.tile_n)
+        self.m, self.n = family.padded(params.tile_m), family.padded(params.tile_n)
+        self.a, self.b = self._feed("a"), self._feed("b")
+        if policy.shares_flags and type(self.a) is type(self.b) is Feed and params.tile_k == policy.tile_k_b:
+            self.a.frees, self.b.waits, self.b.frees = [], [], self.a.frees
+        self.l0_frees = [self.a.data.l0.free] + ([] if policy.shares_flags else [self.b.data.l0.free])
 
-        # The generation with scale buffers also turned L0A from ZZ to NZ.
-        l0a_layout = "fractal-nz" if "l0a_mx" in arch.buffers else "fractal-zz"
-        a, scales_a = self._paths("a", params.tile_k, self.problem.layout_a, l0a_layout)
-        b, scales_b = self._paths("b", policy.tile_k_b, self.problem.layout_b, "fractal-zn")
-        if policy.shares_flags and a.depth == b.depth:
-            l1_flags = [([a.l1.free], []), ([], [a.l1.free])]
-        else:
-            l1_flags = [([a.l1.free], [a.l1.free]), ([b.l1.free], [b.l1.free])]
-        self.a = _Operand(a, scales_a, *l1_flags[0], [a.l0.free])
-        self.b = _Operand(b, scales_b, *l1_flags[1], [] if policy.shares_flags else [b.l0.free])
+        self.has_bias = family.adds_bias_in_cube(self.problem)
+        if self.has_bias:
+            tables = 2 if 2 * self.n * family.ACCUMULATOR_BYTES <= arch.capacity_bytes("bias_table") else 1
+            self.l1_bias = phase.ring("L1 bias", "bias", "l1", (1, self.n), params.stages)
+            self.bias_table = phase.ring("bias table", "bias", "bias_table", (1, self.n), tables)
 
-        self.bias = None
-        if self.problem.has_bias:
-            tables = 2 if 2 * self.n * ACCUMULATOR_BYTES <= arch.capacity_bytes("bias_table") else 1
-            in_l1 = phase.ring("L1 bias", "bias", "l1", (1, self.n), params.stages)
-            self.bias = _Path(in_l1, phase.ring("bias table", "bias", "bias_table", (1, self.n), tables), 0)
-
-        self.l0c = phase.ring(
-            "L0C", "d", "l0c", (self.m, self.n), params.l0c_stages, dtype=self.problem.acc_dtype
-        )
+        shape = (self.m, self.n)
+        self.l0c = phase.ring("L0C", "d", "l0c", shape, params.l0c_stages, dtype=self.problem.acc_dtype)
         flags = self.l0c.slot_bytes // _UNIT_FLAG_BYTES if policy.unit_flag else 0
         self.l0c_full = Semaphore("L0C full", 0, "data", flags)
         self.l0c_free = Semaphore("L0C free", params.l0c_stages, "slot", flags)
+        outlet.reserve(phase, self.l0c, self.l0c_full, self.l0c_free)
         phase.each_tile(self._issue)
 
-    def _paths(self, name: str, depth: int, layout: str, l0_layout: str) -> tuple[_Path, _Path | None]:
-        """The rings of an operand, and of its scales if it has any."""
-        ring, params, title = self.phase.ring, self.params, name.upper()
+    def _feed(self, name: str) -> Feed:
+        if name == "b" and family.converts_b(self.problem):
+            return WidenedFeed(self.phase, self.params, self.policy, self.outlet.vectors)
+        kind = ResidentFeed if name in self.policy.resident else Feed
+        return kind(self.phase, name, self.params, self.policy)
 
-        def shape(k: int) -> tuple[int, int]:
-            return (self.m, k) if name == "a" else (k, self.n)
-
-        l1 = ring(
-            f"L1 {title}", name, "l1", shape(depth), params.stages, layout=_L1_LAYOUTS.get(layout, layout)
-        )
-        l0 = ring(f"L0{title}", name, f"l0{name}", shape(params.l0_k), params.l0_stages, layout=l0_layout)
-        data = _Path(l1, l0, depth)
-        if not (group := FORMATS[self.problem.dtype].block):
-            return data, None
-        depth *= self.policy.loads_per_scale_load
-        scale = f"scale_{name}"
-        l1 = ring(f"L1 scale {title}", scale, "l1", shape(depth // group), params.stages)
-        l0 = ring(f"L0 scale {title}", scale, f"l0{name}_mx", shape(params.l0_k // group), params.l0_stages)
-        return data, _Path(l1, l0, depth)
+    def _variant(self, number: int) -> Variant:
+        work = self.phase.work
+        return work.variants[number] if isinstance(work, TileTable) else Variant(number)
 
     def _issue(self, tile: Tile) -> None:
-        scalar, ahead = tile.agent("scalar"), self.policy.loads_ahead
-        rounds = ceil_div(tile.k, self.round_k)
-        preloaded = self.phase.looks_ahead and not tile.first
-        for number in range(int(preloaded), min(ahead, rounds)):
-            self._load(scalar, self._round(tile.k, tile.variant, number), 0)
-        # Between two cuts, every round issues the same ops one round further on.
-        wrap = rounds - tile.variant
-        special = (wrap - 1, wrap) if tile.k % self.round_k else (wrap,)
-        cuts = {0, 1, rounds - ahead, rounds - 1, rounds, *special, *(number - ahead for number in special)}
-        for first, stop in pairwise(sorted(cut for cut in cuts if 0 <= cut <= rounds)):
-            with tile.loop(stop - first) if stop - first > 1 else nullcontext(0) as counter:
-                if ahead and first + ahead < rounds:
-                    self._load(scalar, self._round(tile.k, tile.variant, first + ahead, counter), 0)
-                if stop == rounds and tile.next:
-                    coming = self._round(tile.next.k, tile.next.variant, 0)
-                    self._load(scalar, _Round(rounds, coming.start, coming.depth, 0), 0, for_next_tile=True)
-                self._multiply(
-                    tile, self._round(tile.k, tile.variant, first, counter), first == 0, stop == rounds
-                )
-        scalar.store("fixpipe", self.l0c[0], target=self.target, wait=[self.l0c_full], signal=[self.l0c_free])
+        variant = self._variant(tile.variant)
+        if variant.role not in (Role.REDUCTION, Role.EMPTY):
+            self._walk(Visit(tile, variant, tile.agent("preloader" if self.policy.loads_apart else "scalar")))
+        self.outlet.issue(tile, variant)
 
-    def _round(self, k: int, variant: int, number: int, counter: Position = 0) -> _Round:
-        rounds = ceil_div(k, self.round_k)
-        start = (number + variant) % rounds * self.round_k
-        short_by = rounds * self.round_k - k if number + variant >= rounds else 0
-        return _Round(
-            counter + number, counter * self.round_k + start, min(self.round_k, k - start), short_by
-        )
+    def _walk(self, visit: Visit) -> None:
+        (tile, variant, loader), policy, round_k = visit, self.policy, self.policy.round_k
+        if self.has_bias and not variant.skips_bias:
+            loader.load("mte2", self.l1_bias[0], wait=self.l1_bias.free, signal=self.l1_bias.full)
+        self.a.begin(visit)
+        self.b.begin(visit)
+        if policy.counts_rounds:
+            for turn in counted_turns(tile, round_k, variant, policy.shuffles):
+                self._multiply(visit, turn)
+            return
+        preloaded = policy.preloads and not tile.first
+        for number in range(int(preloaded), min(policy.loads_ahead, ceil_div(tile.k, round_k))):
+            self._load(visit, fixed_round(tile.k, round_k, variant.start, number))
+        for turn in fixed_turns(tile, round_k, variant.start, policy.loads_ahead):
+            if turn.ahead:
+                self._load(visit, turn.ahead)
+            if turn.closes and policy.preloads and tile.next:
+                coming = fixed_round(tile.next.k, round_k, self._variant(tile.next.variant).start, 0)
+                self._load(visit, replace(coming, number=ceil_div(tile.k, round_k)), for_next_tile=True)
+            self._multiply(visit, turn)
 
-    def _l1_use(self, path: _Path, turn: _Round, offset: int) -> Position:
-        return turn.number * (self.round_k // path.depth) - turn.short_by // path.depth + offset // path.depth
+    def _load(self, visit: Visit, turn: Round, for_next_tile: bool = False) -> None:
+        for offset in range(0, turn.depth, self.chunk_k):
+            self.a.load(visit, turn, offset, for_next_tile)
+            self.b.load(visit, turn, offset, for_next_tile)
 
     def _slices(self, depth: int) -> int:
         chunks, rest = divmod(depth, self.chunk_k)
         return chunks * ceil_div(self.chunk_k, self.params.l0_k) + ceil_div(rest, self.params.l0_k)
 
-    def _load(
-        self, scalar: Agent, turn: _Round, offset: int, with_bias: bool = False, for_next_tile: bool = False
-    ) -> None:
-        """Issue the loads that start at this offset in the round. Scales and bias use the data's flags."""
-        for operand in (self.a, self.b):
-            copies = [
-                (
-                    path.l1[self._l1_use(path, turn, offset)],
-                    (turn.start + offset, min(path.depth, turn.depth - offset)),
-                )
-                for path in (operand.data, operand.scales)
-                if path and offset % path.depth == 0
-            ]
-            if with_bias and self.bias and operand is self.b:
-                copies.append((self.bias.l1[0], (0, 1)))
-            for at, (slot, k) in enumerate(copies, 1):
-                wait = operand.l1_waits if at == 1 else []
-                signal = [operand.data.l1.full] if at == len(copies) else []
-                scalar.load("mte2", slot, k=k, wait=wait, signal=signal, for_next_tile=for_next_tile)
+    def _base_blocks(self, tile: Tile) -> list[dict[str, Any]]:
+        """An axis that is contiguous in global memory is copied in whole fractal rows."""
+        problem, params = self.problem, self.params
+        m_step = family.fractal_width(problem) if problem.layout_a == "column" else FRACTAL_ROWS
+        n_step = family.fractal_width(problem) if problem.layout_b == "row" else FRACTAL_ROWS
+        down = pieces(min(self.m, family.padded(round_up(tile.m, m_step))), family.padded(params.l0_m))
+        across = pieces(min(self.n, family.padded(round_up(tile.n, n_step))), family.padded(params.l0_n))
+        return [{"m": m, "n": n} for m, n in product(down, across)]
 
-    def _multiply(self, tile: Tile, turn: _Round, opens_tile: bool, closes_tile: bool) -> None:
-        scalar, problem = tile.agent("scalar"), self.problem
-        # An axis that is contiguous in global memory is copied in whole fractal rows.
-        m_step = fractal_width(problem) if problem.layout_a == "column" else FRACTAL_ROWS
-        n_step = fractal_width(problem) if problem.layout_b == "row" else FRACTAL_ROWS
-        m = (0, min(self.m, padded(round_up(tile.m, m_step))))
-        n = (0, min(self.n, padded(round_up(tile.n, n_step))))
-        whole = self._slices(self.round_k)
-        use = turn.number * whole - (whole - self._slices(self.round_k - turn.short_by))
-        for chunk, chunk_depth in pieces(turn.depth, self.chunk_k):
+    def _multiply(self, visit: Visit, turn: Turn) -> None:
+        own, round_k, blocks = turn.round, self.policy.round_k, self._base_blocks(visit.tile)
+        whole = self._slices(round_k)
+        use = (own.number * whole - (whole - self._slices(round_k - own.short_by))) * len(blocks)
+        for chunk, chunk_depth in pieces(own.depth, self.chunk_k):
             if not self.policy.loads_ahead:
-                self._load(scalar, turn, chunk, with_bias=opens_tile and not chunk)
+                self.a.load(visit, own, chunk)
+                self.b.load(visit, own, chunk)
             for within, depth in pieces(chunk_depth, self.params.l0_k):
-                offset = chunk + within
-                box = {"m": m, "n": n, "k": (turn.start + offset, round_up(depth, k_step(problem)))}
-                opens = opens_tile and not offset
-                for operand in (self.a, self.b):
-                    self._move(scalar, operand, turn, offset, depth, use, box, opens)
-                self._mmad(scalar, use, box, opens, closes_tile and offset + depth == turn.depth)
-                use += 1
+                offset, end = chunk + within, chunk + within + depth
+                k = (own.start + offset, round_up(depth, family.k_step(self.problem)))
+                opens, closes = turn.opens and not offset, turn.closes and end == own.depth
+                for block in blocks:
+                    is_first, is_last, box = block is blocks[0], block is blocks[-1], block | {"k": k}
+                    for feed in (self.a, self.b):
+                        wait = feed.awaited(visit, offset, opens) if is_first else []
+                        signal = feed.freed(visit, end, end == own.depth, closes) if is_last else []
+                        self._move(visit, feed, own, offset, use, box, wait, signal)
+                    self._mmad(visit, use, box, opens, is_first, is_last, closes)
+                    use += 1
 
     def _move(
         self,
-        scalar: Agent,
-        operand: _Operand,
-        turn: _Round,
+        visit: Visit,
+        feed: Feed,
+        turn: Round,
         offset: int,
-        depth: int,
+        use: Position,
+        box: dict[str, Any],
+        wait: list[Semaphore],
+        signal: list[Semaphore],
+    ) -> None:
+        """Copy one slice of an operand to L0, with its scales."""
+        scalar, side = visit.tile.agent("scalar"), box["m" if feed is self.a else "n"][0]
+        wait = [feed.data.l0.free] * (feed.data.l0.free in self.l0_frees) + wait
+        signal = [feed.data.l0.full] * (feed is self.b) + signal
+        for path in feed.paths:
+            scalar.move(
+                "mte1",
+                feed.source(visit, path, turn, offset, side),
+                path.l0[use],
+                wait=wait if path is feed.data else [],
+                signal=signal if path is feed.paths[-1] else [],
+                **box,
+            )
+
+    def _mmad(
+        self,
+        visit: Visit,
         use: Position,
         box: dict[str, Any],
         opens_tile: bool,
+        is_first: bool,
+        is_last: bool,
+        closes_tile: bool,
     ) -> None:
-        """Copy one slice of an operand to L0, with what goes beside it."""
-        data, end = operand.data, offset + depth
-        copies: list[tuple[Slot, Slot, list[Semaphore]]] = [
-            (path.l1_slot(self._l1_use(path, turn, offset), offset % path.depth), path.l0[use], [])
-            for path in (data, operand.scales)
-            if path
-        ]
-        if opens_tile and self.bias and operand is self.b:
-            copies.append((self.bias.l1[0], self.bias.l0[0], [self.bias.l0.free]))
-        waits = operand.l0_waits + ([data.l1.full] if offset % data.depth == 0 else [])
-        signals = [data.l0.full] if operand is self.b else []
-        signals += operand.l1_frees if end % data.depth == 0 or end == turn.depth else []
-        for at, (source, into, own_waits) in enumerate(copies, 1):
-            wait, signal = waits if at == 1 else own_waits, signals if at == len(copies) else []
-            scalar.move("mte1", source, into, wait=wait, signal=signal, **box)
-
-    def _mmad(
-        self, scalar: Agent, use: Position, box: dict[str, Any], opens_tile: bool, closes_tile: bool
-    ) -> None:
-        a, b = self.a, self.b
-        wait, signal = [b.data.l0.full], [*b.l0_waits, *a.l0_waits]
-        start: Literal["zero", "keep"] | Slot = "keep"
-        if opens_tile:
-            wait.append(self.l0c_free)
-            start = self.bias.l0[0] if self.bias else "zero"
-            signal += [self.bias.l0.free] if self.bias else []
-        if closes_tile:
-            signal.append(self.l0c_full)
+        """`is_first` and `is_last` are among the tile's base blocks."""
+        a, b, scalar = self.a, self.b, visit.tile.agent("scalar")
+        wait, signal = [b.data.l0.full], self.l0_frees[::-1]
+        start: Literal["zero", "keep"] | Slot = "zero" if opens_tile else "keep"
+        if opens_tile and self.has_bias and not visit.variant.skips_bias:
+            start = self.bias_table[0].at(0, box["n"][0])
+            if is_first:
+                self._move_bias(scalar)
+                wait.append(self.bias_table.full)
+            signal += [self.bias_table.free] * is_last
+        wait += [self.l0c_free] * (opens_tile and is_first)
+        signal += [self.l0c_full] * (closes_tile and is_last)
         scales = (a.scales.l0[use], b.scales.l0[use]) if a.scales and b.scales else None
-        slots = (a.data.l0[use], b.data.l0[use], self.l0c[0])
+        slots = (a.data.l0[use], b.data.l0[use], self.l0c[0].at(box["m"][0], box["n"][0]))
         scalar.mma("cube", *slots, start=start, scales=scales, wait=wait, signal=signal, **box)
+
+    def _move_bias(self, scalar: Agent) -> None:
+        source, table = self.l1_bias, self.bias_table
+        wait, signal = [source.full, table.free], [source.free, table.full]
+        scalar.move("mte1", source[0], table[0], n=(0, self.n), wait=wait, signal=signal)

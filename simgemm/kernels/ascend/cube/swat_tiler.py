@@ -9,7 +9,7 @@ from simgemm.numerics.layout import FRACTAL_ROWS
 from simgemm.operators.gemm import Problem
 from simgemm.support.integers import ceil_div, round_up
 
-_BASE = 256
+BASE = 256
 _MOST_STEPS = 4
 
 
@@ -20,7 +20,7 @@ def alignments(problem: Problem) -> tuple[int, int, int]:
     return (
         c0 if problem.layout_a == "fractal-zn" else FRACTAL_ROWS,
         c0 if problem.layout_b == "fractal-nz" else FRACTAL_ROWS,
-        c0 if inner_k else max(c0, FRACTAL_ROWS),
+        max(family.k_step(problem), 0 if inner_k else FRACTAL_ROWS),
     )
 
 
@@ -30,6 +30,7 @@ def swat_tiling(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[
     tiles = ceil_div(problem.m, m) * ceil_div(problem.n, n) * problem.batch
     values = tiling.tile_values(m, n, *_depths(problem, arch, given, m, n))
     values |= {"blocks": min(tiles, cores), "l0c_stages": 2 if tiling.fits_l0c(arch, m, n, 2) else 1}
+    values |= tiling.scale_values(problem, arch, given, m, n, given.get("tile_k", values["tile_k"]))
     values |= _edge_merge(problem, given, m, n, cores)
     return values | _last_wave_split(given, tiles % cores if tiles > cores else 0, cores)
 
@@ -37,7 +38,7 @@ def swat_tiling(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[
 def _base_block(problem: Problem, arch: Arch, given: Mapping[str, Any], cores: int) -> tuple[int, int]:
     """256 x 256, or smaller blocks if those would leave cores idle."""
     extents, steps = (problem.m, problem.n), alignments(problem)
-    usual = [min(_BASE, round_up(extent, step)) for extent, step in zip(extents, steps, strict=False)]
+    usual = [min(BASE, round_up(extent, step)) for extent, step in zip(extents, steps, strict=False)]
     base = list(tiling.output_tile(arch, given, *usual))
     counts = [ceil_div(extent, size) for extent, size in zip(extents, base, strict=True)]
     cores = max(1, cores // problem.batch)
@@ -57,7 +58,7 @@ def _depths(problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: i
     _, n_step, k_step = alignments(problem)
     deepest = max(k_step, tiling.most_l0_k(problem, arch, given, m, n) // k_step * k_step)
     l0_k = tiling.given_l0_k(given) or min(round_up(problem.k, k_step), deepest, given.get("tile_k", deepest))
-    stages, capacity = given.get("stages", 2), arch.capacity_bytes("l1")
+    stages, capacity = given.get("stages", 2), tiling.room_for_data(problem, arch)
     bias_bytes = family.ACCUMULATOR_BYTES * problem.has_bias
     room = capacity - bias_bytes * round_up(problem.n, n_step)
     steps = int(room / problem.element_bytes) // (2 * stages * max(m, n) * l0_k)
@@ -74,7 +75,7 @@ def _edge_merge(problem: Problem, given: Mapping[str, Any], m: int, n: int, core
         problem.n % n,
     )
     counts = {"m": 1, "n": 1}
-    if m == n == _BASE and rows * columns >= cores and min(rows, columns) > 1 and problem.batch == 1:
+    if m == n == BASE and rows * columns >= cores and min(rows, columns) > 1 and problem.batch == 1:
         if rest_m and problem.layout_a in ("row", "fractal-nz") and (not rest_n or rest_m <= rest_n):
             counts["m"] = _cheapest_merge(rows, columns, rest_m, cores, ties_win=True)
         elif rest_n and problem.layout_b in ("column", "fractal-zn"):
@@ -94,14 +95,14 @@ def _cheapest_merge(along: int, across: int, rest: int, cores: int, ties_win: bo
     """How many tiles to merge, by the tiler's own estimate of the waves' lengths."""
     waves = ceil_div(along * across, cores)
     full_waves = ceil_div((along - 1) * across + across % cores, cores)
-    best, least = 1, _BASE * full_waves + rest * (waves - full_waves)
-    for merged in range(1, min((_BASE - rest) // FRACTAL_ROWS, along)):
-        main = _even_size(_BASE, rest, merged + 1)
-        last = merged * (_BASE - main) + rest
+    best, least = 1, BASE * full_waves + rest * (waves - full_waves)
+    for merged in range(1, min((BASE - rest) // FRACTAL_ROWS, along)):
+        main = _even_size(BASE, rest, merged + 1)
+        last = merged * (BASE - main) + rest
         # At most one full wave is counted. That looks like a slip, but both published tilers do it.
         full_waves = int(merged < along - 1 and along * across % cores > 0)
         main_waves = min(ceil_div(merged * across + across % cores, cores), waves - full_waves)
-        cost = _BASE * full_waves + main * main_waves + last * (waves - full_waves - main_waves)
+        cost = BASE * full_waves + main * main_waves + last * (waves - full_waves - main_waves)
         if cost < least or (ties_win and cost == least):
             best, least = merged + 1, cost
     return best

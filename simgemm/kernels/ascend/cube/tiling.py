@@ -4,13 +4,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from simgemm.arch import Arch
-from simgemm.kernels.ascend.cube.family import ACCUMULATOR_BYTES, k_step, padded
+from simgemm.kernels.ascend.cube.family import ACCUMULATOR_BYTES, k_step, needs_vector_cores, padded
 from simgemm.kernels.shared.space import combinations, covering
+from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import FRACTAL_ROWS
 from simgemm.operators.gemm import Problem
 from simgemm.support.integers import ceil_div
 
 _SEARCHED_SIZES = (16, 32, 64, 96, 128, 192, 256, 320, 384, 512)
+_MOST_SCALE_LOADS = 4
+_BIAS_ROOM_BYTES = 4096
+_FIX_THE_SCHEDULE = {
+    *(f"{level}_{axis}" for level in ("tile", "l0") for axis in "mnk"),
+    *(f"{name}_{axis}" for name in ("tail_split", "edge_merge", "edge_main") for axis in "mn"),
+    *("step_ka", "stages", "l0_stages", "l0c_stages", "preload", "async_preload", "shuffle_k"),
+    *("stream_k", "full_load", "single_core_split_k"),
+}
+# The variants fold less than the plain schedule, and gain little on a product of more Mmads than this.
+_MOST_STEPS_UNFOLDED, _BYTES_A_STEP = 1 << 20, 128 * 256 * 128
 
 
 def given_extent(given: Mapping[str, Any], axis: str) -> int | None:
@@ -71,6 +82,37 @@ def most_tile_k(problem: Problem, capacity_bytes: int, given: Mapping[str, Any],
     )
 
 
+def room_for_data(problem: Problem, arch: Arch) -> int:
+    """L1, less the least that MX scales need of it."""
+    capacity, group = arch.capacity_bytes("l1"), FORMATS[problem.dtype].block
+    return int(capacity / (1 + 1 / (group * problem.element_bytes))) if group else capacity
+
+
+def scale_values(
+    problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: int, k: int
+) -> dict[str, int]:
+    """As many L1 tiles of MX scales in one load as there is room and use for."""
+    if not (group := FORMATS[problem.dtype].block):
+        return {}
+    elements = (padded(m) + padded(n)) * k * int(given.get("stages", 2))
+    spare = arch.capacity_bytes("l1") - elements * problem.element_bytes - _BIAS_ROOM_BYTES * problem.has_bias
+    fitting = 1 if given.get("full_load", "none") != "none" else int(spare * group // elements)
+    return {"mx_scale_para": max(1, min(fitting, _MOST_SCALE_LOADS, ceil_div(problem.k, k)))}
+
+
+def has_variants(problem: Problem) -> bool:
+    """Whether schedules other than the plain one are worth trying unasked."""
+    steps = problem.batch * problem.m * problem.n * problem.k * problem.element_bytes / _BYTES_A_STEP
+    return problem.op == "gemm" and problem.split_k == 1 and steps <= _MOST_STEPS_UNFOLDED
+
+
+def leaves_choice(problem: Problem, given: Mapping[str, Any]) -> bool:
+    """Whether the library's rules for a plain float product may pick the schedule."""
+    is_plain = problem.dtype == problem.dtype_b and problem.dtype in ("f16", "bf16", "f32", "hf32")
+    is_plain &= problem.batch == 1 and not needs_vector_cores(problem)
+    return is_plain and has_variants(problem) and not given.keys() & _FIX_THE_SCHEDULE
+
+
 def halved_to(size: int, most: int, least: int) -> int:
     while size > most and size > least:
         size //= 2
@@ -97,7 +139,7 @@ def searched_depths(
     """The two deepest K tiles of 2^i fractals that fit and that k has use for; none if the user fixed it."""
     if "tile_k" in given or "step_ka" in given:
         return [{}]
-    most = most_tile_k(problem, arch.capacity_bytes("l1"), given, tile["tile_m"], tile["tile_n"])
+    most = most_tile_k(problem, room_for_data(problem, arch), given, tile["tile_m"], tile["tile_n"])
     least = given.get("l0_k", k_step(problem))
     depths = [depth for depth in covering((least << shift for shift in range(7)), problem.k) if depth <= most]
     return [{"tile_k": depth} for depth in depths[-2:]] or [{}]

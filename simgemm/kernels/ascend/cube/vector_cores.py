@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from simgemm.arch import Arch
-from simgemm.program import Agent, Semaphore, Tile
+from simgemm.program import Agent, AnyProgram, Semaphore, Tile
 from simgemm.program.ops import Meaning
 from simgemm.support.integers import ceil_div
 
@@ -48,6 +48,13 @@ class VectorCores:
         """Then a `move` on a core's store pipe takes its UB to L1."""
         return "l1" in self._arch.pipe(self.cores[0].store).bytes_per_cycle_to
 
+    def charge_start(self, program: AnyProgram) -> None:
+        """A launch that starts vector cores too takes longer. Call this once the phases are there."""
+        cores = max(phase.cores for phase in program.phases)
+        program.start_cycles += (
+            self._arch.vector_start_cycles + cores * self._arch.vector_start_cycles_per_core
+        )
+
     def flags(self, name: str, initial: int = 0, meaning: Meaning = "data") -> list[Semaphore]:
         """A cross-core flag, as one semaphore for each vector core. The cube signals or waits for all."""
         latency = self._arch.cross_core_flag_cycles
@@ -72,3 +79,8 @@ class VectorCores:
         usual = pipe.elements_per_cycle or 1
         rates = pipe.elements_per_cycle_of
         return plain + sum(count * usual / rates.get(name, usual) for name, count in others.items())
+
+    def activation_passes(self, name: str) -> float:
+        """GELU's rate is measured. SiLU's instructions are some of GELU's."""
+        silu = min(self.passes(2, exp=1, divide=1), self.passes(gelu=1))
+        return {"none": 0, "relu": 1, "gelu": self.passes(gelu=1), "silu": silu}[name]
