@@ -34,14 +34,18 @@ def rough_cycles(problem: Problem, arch: Arch, m: Array, n: Array, k: Any, stage
 
     loaded, stored = (m + n) * k * problem.element_bytes, m * n * FORMATS[problem.out_dtype].bytes
     along_m, along_n, along_k = (m, problem.m), (n, problem.n), (k, problem.k)
-    loading = _copying(load, problem.layout_a, along_m, along_k, problem.element_bytes)
-    loading += _copying(load, problem.layout_b, along_k, along_n, problem.element_bytes)
-    storing = _copying(store, problem.layout_c, along_m, along_n, FORMATS[problem.out_dtype].bytes)
+    a = _runs(problem.layout_a, along_m, along_k, problem.element_bytes)
+    b = _runs(problem.layout_b, along_k, along_n, problem.element_bytes)
+    loading = _copying(load, *a) + _copying(load, *b)
+    storing = _copying(store, *_runs(problem.layout_c, along_m, along_n, FORMATS[problem.out_dtype].bytes))
     latency, passing = load.latency_cycles, loaded
     for level in arch.memory.values():
         sharers = np.minimum(busy, level.shared_by_cores or arch.cores)
         share = level.rate_bytes_per_cycle(arch.clock_mhz) / sharers
-        loading, storing = np.maximum(loading, passing / share), np.maximum(storing, stored / share)
+        in_lines = sum(runs * np.ceil(size / level.line_bytes) * level.line_bytes for runs, size in (a, b))
+        unmerged = 1 - level.merge_share * (1 - np.minimum(sharers, level.merge_cores) ** -0.5)
+        loading = np.maximum(loading, np.minimum(passing / loaded, unmerged) * in_lines / share)
+        storing = np.maximum(storing, stored / share)
         latency += level.latency_cycles
         if level.capacity_bytes:
             # The cores that share a cache work on a square of tiles, and fetch each operand once.
@@ -54,11 +58,13 @@ def rough_cycles(problem: Problem, arch: Arch, m: Array, n: Array, k: Any, stage
     return np.asarray(np.ceil(tiles / arch.cores) * tile)
 
 
-def _copying(pipe: Pipe, layout: str, rows: _Side, columns: _Side, element_bytes: float) -> Array:
+def _runs(layout: str, rows: _Side, columns: _Side, element_bytes: float) -> tuple[Array, Array]:
+    """The count of a copy's contiguous pieces, and the bytes of each. Whole rows follow one another."""
     (runs, _), (length, whole) = (columns, rows) if layout == "column" else (rows, columns)
-    # Whole rows follow one another in memory.
-    runs, length = np.where(length < whole, runs, 1), np.where(length < whole, length, runs * length)
-    run_bytes = length * element_bytes
+    return np.where(length < whole, runs, 1), np.where(length < whole, length, runs * length) * element_bytes
+
+
+def _copying(pipe: Pipe, runs: Array, run_bytes: Array) -> Array:
     lines = np.ceil(run_bytes / pipe.line_bytes)
     streaming = np.maximum(run_bytes / (pipe.bytes_per_cycle or np.inf), lines * pipe.cycles_per_line)
     return np.asarray(pipe.overhead_cycles + runs * (streaming + pipe.cycles_per_run))
