@@ -4,13 +4,8 @@ from dataclasses import dataclass
 
 from simgemm.cases.case import Case
 from simgemm.numerics.units import unit_named
-from simgemm.support.integers import ceil_div
 
 _TIMED_ALIKE = {"bf16": "f16", "e5m2": "e4m3", "mxfp8_e5m2": "mxfp8"}
-# All 231 shapes on which cuBLAS was seen to split K on an H100 lie within these bounds.
-_LEAST_SPLIT_DEPTH = 2048
-_SPLIT_TILE = 128
-_MOST_SPLIT_WAVES = 2
 
 
 @dataclass(frozen=True)
@@ -60,8 +55,8 @@ def _of_bits(case: Case) -> str:
         return (
             f"one possible result, as the order of the atomic additions is not fixed on the real chip; {bits}"
         )
-    if bits.startswith("matches silicon") and (doubt := _unlike_cublas(case)):
-        return f"this schedule's, which may not be cuBLAS's: {doubt}; each instruction rounds as on silicon"
+    if getattr(problem, "split_k", 1) > getattr(case.request.problem, "split_k", 1):
+        return f"{bits}; split_k = {problem.split_k} was chosen, and any other split gives other bits"
     return bits
 
 
@@ -70,17 +65,3 @@ def _adds_in_any_order(case: Case) -> bool:
     ops = (op for phase in case.program.phases for op in phase.op_runs)
     adds = any(op.adds and op.tensor and not op.tensor.format.is_integer for op in ops)
     return adds and not case.kernel.orders_its_adds()
-
-
-def _unlike_cublas(case: Case) -> str:
-    """Why the library that this kernel stands for may add the products in another order."""
-    problem = case.problem
-    if case.kernel.name != "warp-specialized":
-        return ""
-    if problem.split_k > 1:
-        return "it may divide k at other places"
-    if case.values.get("loads") == "threads":
-        return "it runs other kernels for such pitches"
-    tiles = ceil_div(problem.m, _SPLIT_TILE) * ceil_div(problem.n, _SPLIT_TILE) * problem.batch
-    is_deep = problem.k >= _LEAST_SPLIT_DEPTH and tiles <= _MOST_SPLIT_WAVES * case.arch.cores
-    return "it often splits K on such a shape" if is_deep else ""

@@ -113,6 +113,7 @@ class Pipe(Part):
         None, gt=0, description="Longer runs are asked for in pieces this long."
     )
     cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
+    cycles_per_access: NonNegativeFloat = Field(0, description="Least time for each thread's access.")
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
     align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
     misaligned_cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for a run without it.")

@@ -84,7 +84,8 @@ def price_key(op: Op) -> Hashable:
     slot = op.writes or op.reads[0]
     key = op.kind, op.pipe, op.size, slot.ring, slot.axes
     if op.region:
-        return key, op.inside, op.region.tensor, op.region.gather, op.multicast, op.served_by, op.adds
+        how = op.multicast, op.served_by, op.adds, op.thread_bytes
+        return key, op.inside, op.region.tensor, op.region.gather, how
     if op.kind == "mma":
         return key, op.inside, op.reads[0].ring, op.reads[0].axes, op.instruction, op.cycles
     return key, op.passes, *[(each.ring, each.axes) for each in op.reads]
@@ -143,7 +144,8 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     requests = runs.cut(pipe.max_run_bytes)
-    outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if moved > inside_bytes else 0
+    asks_outside = moved > inside_bytes and not op.thread_bytes
+    outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if asks_outside else 0
     misaligned = (
         runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor)) if pipe.align_bytes > 1 else 0
     )
@@ -152,6 +154,7 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     streaming = max(
         moved / _copy_rate(op, pipe, arch),
         asked_share * requests.lines(pipe.line_bytes) * pipe.cycles_per_line,
+        inside_bytes / op.thread_bytes * pipe.cycles_per_access if op.thread_bytes else 0,
     )
     cycles = (
         pipe.overhead_cycles

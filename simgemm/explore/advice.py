@@ -98,7 +98,7 @@ def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes
         key = "gb_per_s" if level.gb_per_s else "bytes_per_cycle"
         yield f"twice the {name} bandwidth", [{f"set.{name}.{key}": 2 * getattr(level, key)}]
     if breakdown.limiter == "matrix":
-        pipe = arch.matrix_pipe(problem.dtype)
+        pipe = next(op.pipe for phase in case.program.phases for op in phase.op_runs if op.kind == "mma")
         rate = arch.pipes[pipe].macs_per_cycle[problem.dtype]
         yield "twice the matrix rate", [{f"set.{pipe}.macs_per_cycle.{problem.dtype}": 2 * rate}]
 
@@ -135,7 +135,7 @@ def _changed(case: Case, changes: Changes) -> Case:
     of_chip = {name.removeprefix("set."): value for name, value in changes.items() if name.startswith("set.")}
     own = {name: value for name, value in changes.items() if not name.startswith("set.")}
     held = {name: value for name, value in case.kernel.params.model_dump().items() if value is not None}
-    request = replace(case.request, arch=with_changes(case.arch, of_chip))
+    request = replace(case.request, problem=case.problem, arch=with_changes(case.arch, of_chip))
 
     def without(free: Collection[str]) -> Case:
         given = {name: value for name, value in held.items() if name not in free}

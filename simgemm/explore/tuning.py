@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from simgemm.analysis.causes import break_down
-from simgemm.cases.case import Case, Layer
+from simgemm.cases.case import Case, Layer, read_request, resolve
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
 from simgemm.explore.search import NoTilingError, RaceError, Space, candidates_of, rank
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, time_case
+from simgemm.support.errors import SimgemmError
 from simgemm.support.progress import progress
 from simgemm.views.text import cell_text, counted, number_text, table
 
@@ -123,6 +124,7 @@ def tune(
 def tune_layers(
     layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
 ) -> Tuning:
+    layers = _with_searched_kernel(layers)
     space = Space(layers)
     space.request.check_support()
     candidates = candidates_of(space.request)
@@ -155,6 +157,19 @@ def tune_layers(
     )
 
 
+def _with_searched_kernel(layers: list[Layer]) -> list[Layer]:
+    """Where a library falls back to an older kernel, the chip's own is searched, if it can run the case."""
+    request = read_request(*layers)
+    own = [Layer({"kernel": request.arch.default_kernel}, "the chip's default"), *layers]
+    if request.family.name == request.arch.default_kernel:
+        return layers
+    try:
+        resolve(*own)
+    except SimgemmError:
+        return layers
+    return own
+
+
 def _best_buildable(
     layers: list[Layer],
     listed: list[dict[str, Any]],
@@ -172,7 +187,7 @@ def _best_buildable(
 
 def best_case(layers: list[Layer]) -> Case:
     """The fastest tiling, found in this process and without a progress bar."""
-    space = Space(layers)
+    space = Space(_with_searched_kernel(layers))
     candidates = candidates_of(space.request)
     return space.case(candidates[rank(space, candidates, 1, jobs=1).best[0]])
 

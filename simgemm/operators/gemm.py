@@ -64,7 +64,10 @@ class Problem(Operator):
         description="`relu`, `gelu` (its tanh form) or `silu`, applied after alpha, beta and the bias.",
     )
     split_k: Size = Field(
-        1, le=MAX_SPLITS, description="How many parts of k are computed apart and then added."
+        1,
+        le=MAX_SPLITS,
+        description="How many parts of k are computed apart and then added. With no tile size given, a "
+        "kernel may choose it.",
     )
     scale_group_m: Size | None = Field(None, description="Rows of A that share a scale.")
     scale_group_n: Size | None = Field(None, description="Columns of B that share a scale.")
@@ -132,6 +135,10 @@ class Problem(Operator):
             raise SimgemmError(f"A is {self.dtype} and only B has scales. Leave scale_group_m out.")
         if self.scales_output and self.acc_dtype not in ("f32", "int32"):
             raise SimgemmError(f"Scales need sums in f32 or int32, but acc_dtype = {self.acc_dtype}.")
+
+    @property
+    def leaves_split_open(self) -> bool:
+        return "split_k" not in self.model_fields_set
 
     @property
     def has_scales(self) -> bool:

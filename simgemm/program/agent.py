@@ -60,11 +60,13 @@ class Agent:
         for_next_tile: bool = False,
         multicast: int = 1,
         served_by: str | None = None,
+        thread_bytes: int | None = None,
     ) -> None:
         """Copy from global memory. What lies outside the tile arrives as zeros.
 
         With `multicast`, so many blocks of the cluster load this region. Each fetches its part into the
-        slots of all. `served_by` names the level known to hold it.
+        slots of all. `served_by` names the level known to hold it. With `thread_bytes`, threads copy it,
+        each so many bytes at a time, and ask for nothing past the matrix's edge.
         """
         tensor = source or _held_by(into)
         self._draft.knows_next |= for_next_tile
@@ -72,6 +74,7 @@ class Agent:
         op = self._op("load", pipe, f"load {tensor.name}", (m, n, k, v), (), into, wait, signal, shape)
         op.region = Region(tensor, op.origin, op.size, plane, gather)
         op.for_next_tile, op.multicast, op.served_by = for_next_tile, multicast, served_by
+        op.thread_bytes = thread_bytes
         self._issue(op)
 
     def move(

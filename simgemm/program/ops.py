@@ -140,6 +140,7 @@ class Op:
     for_next_tile: bool = False
     multicast: int = 1
     served_by: str | None = None
+    thread_bytes: int | None = None
 
     @property
     def tensor(self) -> Tensor | None:

@@ -1,5 +1,3 @@
-import csv
-
 import pytest
 
 from simgemm.analysis.trust import trust_in
@@ -33,14 +31,8 @@ def test_shipped_figures_name_only_types_that_were_measured():
             assert accuracy.dtypes and {(name, kernel, dtype) for dtype in accuracy.dtypes} <= measured
 
 
-def test_bits_are_not_promised_where_cublas_differs():
-    assert trust().bits.startswith("matches silicon")
-    assert trust(kernel="triton-tma", m=16, n=512, k=7168).bits.startswith("matches silicon")
-    for values in ({"m": 16, "n": 512, "k": 7168}, {"split_k": 2}, {"k": 1001}):
-        assert "matches silicon" not in trust(**values).bits
-
-
-def test_nor_on_any_shape_where_it_was_seen_to_split_k(shared):
-    with (shared / "hopper" / "cublas_split_k.csv").open() as file:
-        bits = [trust(**{name: row[name] for name in "mnk"}).bits for row in csv.DictReader(file)]
-    assert len(bits) == 86 and not any("matches silicon" in each for each in bits)
+def test_bits_say_when_they_rest_on_a_chosen_split():
+    deep = {"m": 16, "n": 512, "k": 7168}
+    assert "was chosen" in trust(**deep).bits
+    for values in ({}, deep | {"split_k": 4}, deep | {"kernel": "triton-tma"}):
+        assert trust(**values).bits == "matches silicon: every bit of results measured on an H100"

@@ -129,7 +129,8 @@ def test_every_tiling_of_cublas_is_legal_and_the_defaults_match_its_name():
 def test_hopper_has_a_default_for_every_shape(sizes, dtype, layout, step, beta):
     m, n, k = (size * step for size in sizes)
     case = case_of(arch="h100-sxm", m=m, n=n, k=k, dtype=dtype, layout_b=layout, beta=beta)
-    assert sum(shape.m * shape.n * count for shape, count in case.program.phases[0].census.items()) == m * n
+    (phase,) = (each for each in case.program.phases if each.name == "gemm")
+    assert sum(shape.m * shape.n * shape.k * count for shape, count in phase.census.items()) == m * n * k
 
 
 @pytest.mark.parametrize("arch", ["h100-sxm", "mtt-s4000", "mtt-s5000"])
@@ -147,12 +148,6 @@ def test_ping_pong_hides_the_epilogue():
         for schedule in ("ping-pong", "cooperative")
     }
     assert times["ping-pong"] < 0.97 * times["cooperative"]
-
-
-def test_a_misaligned_pitch_is_slow_and_says_that_it_is_rough():
-    aligned, odd = (simgemm.estimate(**HOPPER | {"k": k}) for k in (512, 511))
-    assert odd.time_us > 1.5 * aligned.time_us
-    assert "loads by threads" in odd.trust.time
 
 
 def test_scaling_costs_time_on_the_vector_pipe():

@@ -93,6 +93,10 @@ def check_each_output_is_stored_once(result):
         rows = slice(m0, min(m0 + op.size[0], items.m0[tile] + items.m[tile]))
         columns = slice(n0, min(n0 + op.size[1], items.n0[tile] + items.n[tile]))
         counts[op.tensor.name][items.batch[tile], rows, columns] += 1
+    if any(each.op.adds and each.op.tensor.name == "d" for each in trace.templates):
+        # Once to clear it, and once for each split.
+        assert (counts["d"] == 1 + problem.split_k).all()
+        return
     assert (counts["d"] == 1).all()
     assert (counts["partial"] == (problem.split_k if problem.split_k > 1 else 0)).all()
 

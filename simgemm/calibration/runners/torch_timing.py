@@ -1,11 +1,14 @@
 """Operands and timers for the runners that go through torch."""
 
+import json
 import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -30,7 +33,8 @@ class Launch(NamedTuple):
 
 class Repeats(NamedTuple):
     times_us: list[float]
-    kernel_names: list[str]
+    kernels: list[dict[str, Any]]
+    """The profiler's events for those of one call, the longest first."""
     columns: Mapping[str, Any] = {}
     """What else the timer measured."""
 
@@ -110,7 +114,7 @@ class CudaTimer:
             "seen_clock_mhz": round(clock_mhz),
             "protocol": sustained_timing.PROTOCOL,
         }
-        return Repeats(times_us, burst.kernel_names, columns)
+        return Repeats(times_us, burst.kernels, columns)
 
     def _bursts(self, launches: Sequence[Launch]) -> list[Repeats]:
         torch = self._torch
@@ -123,25 +127,33 @@ class CudaTimer:
                     launch.run()
                     torch.cuda._sleep(1)
             torch.cuda.synchronize()
-        events = profile.profiler.kineto_results.events()
-        on_device = [event for event in events if event.device_type() == torch.autograd.DeviceType.CUDA]
+        # Only the exported trace has the grids.
+        with tempfile.TemporaryDirectory() as folder:
+            profile.export_chrome_trace(path := f"{folder}/trace.json")
+            events = json.loads(Path(path).read_bytes())["traceEvents"]
+        kernels = [event for event in events if event.get("cat") == "kernel"]
         # Each launch's kernels lie between two sleeps.
-        between: list[list[Any]] = [[]]
-        for event in sorted(on_device, key=lambda event: event.start_ns()):
-            if "spin_kernel" in event.name():
+        between: list[list[dict[str, Any]]] = [[]]
+        for event in sorted(kernels, key=lambda event: event["ts"]):
+            if "spin_kernel" in event["name"]:
                 between.append([])
-            elif not event.name().startswith("Memset"):
+            else:
                 between[-1].append(event)
         runs = between[1::2]
         if len(runs) != len(launches) * self._repeats or not all(runs):
             raise SimgemmError("The profiler lost some kernels. Run the command again to resume.")
         return [
             Repeats(
-                [sum(event.duration_ns() for event in run) / 1e3 for run in runs[at : at + self._repeats]],
-                [event.name() for event in runs[at]],
+                list(map(_span_us, runs[at : at + self._repeats])),
+                sorted(runs[at + self._repeats - 1], key=lambda event: -event["dur"]),
             )
             for at in range(0, len(runs), self._repeats)
         ]
+
+
+def _span_us(kernels: list[dict[str, Any]]) -> float:
+    """From the first one's start to the last one's end: one may start before another has ended."""
+    return float(max(event["ts"] - kernels[0]["ts"] + event["dur"] for event in kernels))
 
 
 class HostTimer:

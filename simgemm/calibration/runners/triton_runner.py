@@ -1,9 +1,9 @@
-"""Times `triton-tma` cases with the real kernel on a Hopper card."""
+"""Times cases of the Triton kernels with the real ones on a Hopper card."""
 
 import importlib.util
 import multiprocessing
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any
@@ -51,15 +51,19 @@ def compile_all(cases: Sequence[Mapping[str, Any]], probed: bool = False) -> lis
     """What each case's compiled kernel does, or why there is none. Each distinct kernel compiles once."""
     from simgemm.calibration.runners.triton_kernel import compile_case
 
-    keys = [tuple(values[name] for name in _COMPILED_VALUES) for values in cases]
-    distinct = {key: dict(zip(_COMPILED_VALUES, key, strict=True)) for key in keys}
+    wanted = [{name: values[name] for name in _COMPILED_VALUES} for values in cases]
+    return compile_each(partial(compile_case, probed=probed), wanted)
+
+
+def compile_each(
+    compile_case: Callable[[Any], dict[str, Any] | str], cases: Sequence[Mapping[str, Any]]
+) -> list[dict[str, Any] | str]:
+    distinct = {repr(values): values for values in cases}
     workers = max(1, min(os.cpu_count() or 1, _MAX_COMPILERS, len(distinct)))
     # CUDA does not survive a fork.
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        built = dict(
-            zip(distinct, pool.map(partial(compile_case, probed=probed), distinct.values()), strict=True)
-        )
-    return [built[key] for key in keys]
+        built = dict(zip(distinct, pool.map(compile_case, distinct.values()), strict=True))
+    return [built[repr(values)] for values in cases]
 
 
 def operands(problem: Problem) -> tuple[Any, Any, Any]:
@@ -85,7 +89,14 @@ class TritonRunner(Runner):
 
     def measure(self, cases: Sequence[Case]) -> Iterator[tuple[int, Timing | str]]:
         runnable = []
+        pointers = {index: case for index, case in enumerate(cases) if case.kernel.name == "triton-pointer"}
+        if pointers:
+            from simgemm.calibration.runners.triton_pointer_kernel import measure_cases
+
+            yield from measure_cases(pointers, self._timer, compile_each)
         for index, case in enumerate(cases):
+            if index in pointers:
+                continue
             if reason := _why_not(case):
                 yield index, reason
             else:
@@ -122,7 +133,7 @@ class TritonRunner(Runner):
 def _why_not(case: Case) -> str | None:
     problem = case.problem
     if case.kernel.name != "triton-tma":
-        return f"the triton runner runs the kernel triton-tma, not {case.kernel.name}"
+        return f"the triton runner runs the kernels triton-tma and triton-pointer, not {case.kernel.name}"
     if (problem.layout_a, problem.layout_b, problem.layout_c, problem.batch) != ("row", "column", "row", 1):
         return "the real kernel takes one batch with layout_a = row, layout_b = column and layout_c = row"
     if FORMATS[problem.dtype].is_integer or problem.acc_dtype != "f32":

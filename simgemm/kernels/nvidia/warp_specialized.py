@@ -11,18 +11,21 @@ from simgemm.kernels.nvidia.cutlass.rules import Build
 from simgemm.kernels.nvidia.cutlass.source import cutlass_source
 from simgemm.kernels.nvidia.cutlass.space import cutlass_space
 from simgemm.kernels.nvidia.specialized import tiling
+from simgemm.kernels.nvidia.specialized.as_cublas import cublas_values, falls_back
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.groups import library_tiling
 from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
 from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.nvidia.specialized.schedule import Schedule
 from simgemm.kernels.nvidia.specialized.weights import machete_tiling
-from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts, contiguous_axis
+from simgemm.kernels.nvidia.threaded import tilings as multistage
+from simgemm.kernels.nvidia.threaded.block import copy_pipe
+from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts
 from simgemm.kernels.shared.dequantizing import side_in_groups
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS, beyond_printed_code
 from simgemm.kernels.shared.space import combinations
-from simgemm.kernels.shared.split_k import add_reduction
+from simgemm.kernels.shared.split_k import Threads, add_reduction
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.operators.grouped import Grouped
@@ -76,12 +79,16 @@ class WarpSpecialized(Kernel[SpecializedParams]):
     }
 
     @classmethod
+    def library_choice(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> str:
+        return multistage.NAME if falls_back(problem, arch, given) else NAME
+
+    @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         _check_problem(problem, arch)
         chip = Chip(problem, arch)
         values = tiling.conventions(chip, given)
         if not given.keys() & {"tile_m", "tile_n"}:
-            values |= _library_tiling(chip, values, given)
+            values |= _library_tiling(chip, values, given) or cublas_values(chip, values, given)
         if "tile_m" not in values or "tile_n" not in values:
             # If nothing is legal, `check` says why of a plain tile.
             plain = {f"tile_{axis}": given.get(f"tile_{axis}", _plain_side(problem, axis)) for axis in "mn"}
@@ -190,7 +197,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
 
     def build(self, program: Program) -> None:
         Schedule(program, self.params, self.chip, self._share(), self.stages)
-        add_reduction(program, "smem", launches=True)
+        start_cycles = self.arch.kernels[NAME].get("reduction_cycles")
+        threads = None if start_cycles is None else Threads(copy_pipe(self.arch), start_cycles)
+        add_reduction(program, "smem", launches=True, threads=threads)
 
     def details(self) -> dict[str, Any]:
         share, params = self._share(), self.params
@@ -206,12 +215,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
 
     def caveats(self) -> list[str]:
         """What the measured error does not cover in this case."""
-        problem, notes = self.problem, []
-        if self.params.loads == "threads":
-            notes.append("loads by threads stand in for the vendor's kernels for such pitches, roughly")
-        k_major = all(contiguous_axis(problem, operand) == "k" for operand in tiling.copied_as_given(problem))
-        if problem.element_bytes != 2 and not k_major:
-            notes.append(f"any cost of transposing {problem.dtype} operands that are not K-major is left out")
+        notes = ["this kernel was not measured with loads = threads"] * (self.params.loads == "threads")
+        if tiling.turned_operands(self.problem) and not self.chip.count("transposed_bytes_per_cycle"):
+            notes.append(f"{self.arch.name} has no figure for transposing operands that are not K-major")
         return notes
 
     def orders_its_adds(self) -> bool:

@@ -32,20 +32,22 @@ _ROUNDINGS_OF_SCALING = 5
 
 def check_output(program: Program, inputs: Mapping[str, Array], output: Array) -> Iterator[Checked]:
     operands = Operands(program.problem, program.tensors, inputs)
-    return check_product(PlainOrder(operands, matrix_rule(program)), output)
+    adds_to_d = any(op.adds and op.tensor == program.output for each in program.phases for op in each.op_runs)
+    return check_product(PlainOrder(operands, matrix_rule(program)), output, adds_to_d)
 
 
-def check_product(plain: PlainOrder, output: Array) -> Iterator[Checked]:
+def check_product(plain: PlainOrder, output: Array, adds_to_d: bool = False) -> Iterator[Checked]:
+    """With `adds_to_d`, each split of k and each sum of them is rounded to D's type."""
     for patch in plain.operands.patches(_PATCH_SIDE):
-        found, reference = output[patch].astype(np.float64), _Reference(plain, patch)
+        found, reference = output[patch].astype(np.float64), _Reference(plain, patch, adds_to_d)
         yield Checked(found, reference.exact, reference.accepts(found))
 
 
 class _Reference:
     """The float64 result for one patch, and how far from it an output may be."""
 
-    def __init__(self, plain: PlainOrder, patch: Patch) -> None:
-        self._plain, self._patch = plain, patch
+    def __init__(self, plain: PlainOrder, patch: Patch, adds_to_d: bool) -> None:
+        self._plain, self._patch, self._adds_to_d = plain, patch, adds_to_d
         problem, inputs = plain.operands.problem, plain.operands.inputs
         self._product: Array = np.zeros((1, 1))
         row_norms = column_norms = np.zeros(1)
@@ -132,7 +134,8 @@ class _Reference:
         for interval in filter(None, (problem.promote_k, problem.scaled_k)):
             additions += _ROUNDINGS_OF_SCALING * ceil_div(problem.k, interval)
         outside_the_unit = Loss(additions, 2.0 ** -FORMATS[problem.epilogue_dtype].fraction_bits)
-        return [*self._plain.rule.losses(problem.k), outside_the_unit]
+        in_d = Loss(2 * problem.split_k * self._adds_to_d, 2.0 ** -FORMATS[problem.out_dtype].fraction_bits)
+        return [*self._plain.rule.losses(problem.k), outside_the_unit, in_d]
 
     def _within(self, found: Array, tolerance: Array | float) -> Array:
         return within(

@@ -1,6 +1,7 @@
 """What the producer and the consumer groups issue for one tile."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -9,13 +10,13 @@ from simgemm.kernels.nvidia.specialized.groups import GroupGrid, add_group_table
 from simgemm.kernels.nvidia.specialized.orders import ClusterGrid
 from simgemm.kernels.nvidia.specialized.params import SpecializedParams
 from simgemm.kernels.nvidia.specialized.stream_k import FIRST, MIDDLE, ONE_STEP, FixUp, StreamGrid, partition
-from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes
+from simgemm.kernels.nvidia.specialized.tiling import accumulator_copies, stage_bytes, turned_operands
 from simgemm.kernels.nvidia.specialized.weights import WIDE_SLOTS, Widener, pack_weights
 from simgemm.kernels.shared.alignment import access_bytes
 from simgemm.kernels.shared.dequantizing import cut_at_group
 from simgemm.kernels.shared.loops import first_rest_last
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
-from simgemm.kernels.shared.split_k import k_parts, sums_dtype
+from simgemm.kernels.shared.split_k import equal_k_parts, k_parts, output_of_splits, sums_dtype
 from simgemm.operators.grouped import Grouped
 from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Slot, Tile
 from simgemm.program.index import Index, Position
@@ -86,7 +87,9 @@ class Schedule:
         if isinstance(self.problem, Grouped):
             grid = GroupGrid(self.problem, params, step_k)
         else:
-            grid = ClusterGrid(self.problem, params, k_parts(program, step_k))
+            parts = (equal_k_parts if params.tile_order == "bands" else k_parts)(program, step_k)
+            output_of_splits(program, len(parts))
+            grid = ClusterGrid(self.problem, params, parts)
         size = grid.cluster_size
         cores = self.chip.usable_cores(size)
         grid.blocks = cores if params.persistent else grid.count
@@ -122,6 +125,20 @@ class Schedule:
             registers += params.tile_m * params.tile_n * chip.accumulator_bytes
         room = (chip.arch.capacity_bytes("smem") // smem, chip.arch.capacity_bytes("registers") // registers)
         return max(1, min(room))
+
+    @cached_property
+    def _cycles_with_transposing(self) -> float | None:
+        """Turning a K tile in shared memory takes the bandwidth that feeds the matrix unit."""
+        problem, params = self.problem, self.params
+        sides = sum(
+            params.tile_m if operand == "a" else params.tile_n for operand in turned_operands(problem)
+        )
+        if not (sides and self.chip.count("transposed_bytes_per_cycle")):
+            return None
+        turned_bytes = sides * params.tile_k * problem.element_bytes / params.groups_on_a_tile()
+        rate = self.chip.arch.pipes[self.matrix].macs_per_cycle[problem.dtype]
+        multiplying = self.share.m * self.share.n * params.tile_k / rate
+        return multiplying + turned_bytes / self.chip.cost("transposed_bytes_per_cycle")
 
     @property
     def _staging_bytes(self) -> int:
@@ -312,6 +329,7 @@ class Schedule:
             start="zero" if is_first and from_zero else "keep",
             signal=signals,
             instruction=self.instruction,
+            cycles=self._cycles_with_transposing,
         )
         instructions = self.share.m * self.share.n * params.tile_k // prod(self.instruction)
         agent.spend(instructions * cost("mma_issue_cycles"))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.params import Choices
-from simgemm.kernels.shared.alignment import access_bytes
+from simgemm.kernels.shared.alignment import access_bytes, contiguous_axis
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.program.tensors import extent_of
@@ -27,6 +27,12 @@ def copied_as_given(problem: Problem) -> str:
 def weights_sharing_a_scale(problem: Problem) -> int | None:
     """Along k."""
     return (FORMATS[problem.dtype_b].block or problem.scale_group_k) if problem.is_weight_only else None
+
+
+def turned_operands(problem: Problem) -> list[str]:
+    """The matrix unit reads operands of other sizes than 16 bits only along k."""
+    across = [operand for operand in copied_as_given(problem) if contiguous_axis(problem, operand) != "k"]
+    return across if problem.element_bytes != 2 else []
 
 
 def accumulator_copies(problem: Problem, scaling_order: str) -> int:

@@ -1,0 +1,250 @@
+"""A Triton matmul with plain masked loads, as Triton 3.6 compiles it: one block for each tile and split."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field
+
+from simgemm.arch import Arch
+from simgemm.kernels.nvidia.threaded import block
+from simgemm.kernels.nvidia.threaded.block import MMA_DEPTH_BYTES, WARP_THREADS
+from simgemm.kernels.nvidia.threaded.schedule import Plan, Schedule, add_zeroing, adds_plainly
+from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, check_plain_layouts, contiguous_axis
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.orders import bands
+from simgemm.kernels.shared.space import combinations, covering
+from simgemm.kernels.shared.split_k import k_parts
+from simgemm.numerics.formats import FORMATS
+from simgemm.operators.gemm import SCALE_GROUPS, Problem
+from simgemm.operators.values import Size, Values
+from simgemm.program import Program
+from simgemm.support.errors import SimgemmError
+from simgemm.support.integers import ceil_div
+
+_GROUP_WARPS = 4
+_WGMMA_ROWS = 64
+_LEAST_SIDE = 16
+_HINTED_MULTIPLE = 16
+"""Triton compiles wide accesses only for a size or a stride that is a multiple of this."""
+
+
+class Params(Values):
+    tile_m: Size = Field(description="`BLOCK_M`.")
+    tile_n: Size = Field(description="`BLOCK_N`.")
+    tile_k: Size = Field(description="`BLOCK_K`.")
+    stages: Size = Field(le=64, description="`num_stages`.")
+    warps: Size = Field(description="`num_warps`: 1, 2, 4, 8 or 16.")
+    group_m: Size = Field(8, description="`GROUP_M`: rows of tiles in each band of the tile order.")
+
+
+class TritonPointer(Kernel[Params]):
+    """Triton's usual matmul, with masked loads through pointers."""
+
+    name = "triton-pointer"
+    Params = Params
+    portable = False
+    features = frozenset(
+        {"alpha", "beta", "has_bias", "activation", "split_k", "output_scales", "dequantize", *SCALE_GROUPS}
+    )
+    aliases = {"num_warps": "warps", "GROUP_SIZE_M": "group_m"}
+    refusals = {"num_ctas": "the kernel has no clusters. The kernel warp-specialized has."}
+
+    @classmethod
+    def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
+        largest = 64 if problem.scale_group_k or problem.element_bytes > 4 else 128
+        m = given.get("tile_m", covering((16, 32, 64, largest), problem.m)[-1])
+        n = given.get("tile_n", 128 if m >= _WGMMA_ROWS else 64)
+        k = given.get("tile_k", min(int(128 / problem.element_bytes), problem.scale_group_k or 128))
+        room = arch.capacity_bytes("smem") - arch.kernel_cost(cls.name, "reserved_smem_bytes")
+        stages = max(1, min(3, int(room // ((m + n) * k * problem.element_bytes))))
+        warps = 8 if m * n > largest * 128 else 4
+        return {"tile_m": m, "tile_n": n, "tile_k": k, "stages": stages, "warps": warps}
+
+    @classmethod
+    def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        tiles = combinations(
+            given,
+            tile_m=covering((16, 32, 64, 128, 256), problem.m)[-3:],
+            tile_n=covering((32, 64, 128, 256), problem.n),
+            tile_k=covering((int(size / problem.element_bytes) for size in (64, 128, 256)), problem.k),
+        )
+        for tile in tiles:
+            area = tile["tile_m"] * tile["tile_n"]
+            warps = (2, 4) if area <= 32 * 64 else (4,) if area < 128 * 128 else (4, 8)
+            yield from (tile | rest for rest in combinations(given, stages=(3, 4, 5), warps=warps))
+
+    def check(self) -> None:
+        params, problem = self.params, self.problem
+        check_plain_layouts(problem, self.name)
+        least_k = max(_LEAST_SIDE, int(MMA_DEPTH_BYTES / problem.element_bytes))
+        for name, least in {"tile_m": _LEAST_SIDE, "tile_n": _LEAST_SIDE, "tile_k": least_k}.items():
+            if (size := getattr(params, name)) & (size - 1) or size < least:
+                raise SimgemmError(f"{name} = {size} must be a power of two of at least {least} for tl.dot.")
+        if params.warps not in (1, 2, 4, 8, 16):
+            raise SimgemmError(f"warps = {params.warps} must be 1, 2, 4, 8 or 16.")
+        self._check_scales()
+        if problem.split_k > 1:
+            _check_atomics(problem)
+        block.check_fit(self.arch, self.block_bytes, self._sum_registers + int(self.cost("other_registers")))
+
+    def _check_scales(self) -> None:
+        problem, params = self.problem, self.params
+        if not problem.scale_group_k:
+            return
+        if problem.acc_dtype != "f32":
+            raise SimgemmError(f"Scales along k need sums in f32, not {problem.acc_dtype}.")
+        if problem.scale_group_k % params.tile_k:
+            raise SimgemmError(
+                f"scale_group_k = {problem.scale_group_k} must be a multiple of tile_k = {params.tile_k}."
+            )
+        for axis in "mn":
+            group, side = getattr(problem, f"scale_group_{axis}") or 1, getattr(params, f"tile_{axis}")
+            if side % group and group % side:
+                raise SimgemmError(
+                    f"Of scale_group_{axis} = {group} and tile_{axis} = {side}, one must divide the other."
+                )
+
+    @cached_property
+    def uses_wgmma(self) -> bool:
+        params, arch, dtype = self.params, self.arch, self.problem.dtype
+        has_wgmma = block.warp_pipe(arch, dtype) != arch.matrix_pipe(dtype)
+        return has_wgmma and params.tile_m >= _WGMMA_ROWS and params.warps >= _GROUP_WARPS
+
+    def _thread_bytes(self, operand: str) -> int:
+        problem = self.problem
+        element = FORMATS[problem.out_dtype].bytes if operand == "c" else problem.element_bytes
+        is_hinted = getattr(problem, contiguous_axis(problem, operand)) % _HINTED_MULTIPLE == 0
+        return WIDEST_ACCESS_BYTES if is_hinted else max(1, int(element))
+
+    @cached_property
+    def thread_bytes(self) -> tuple[int, int]:
+        """wgmma reads 8- and 32-bit operands only along k, so threads turn any other element by element."""
+        problem, sizes = self.problem, []
+        for operand in "ab":
+            turns = (
+                self.uses_wgmma and problem.element_bytes != 2 and contiguous_axis(problem, operand) != "k"
+            )
+            sizes.append(max(1, int(problem.element_bytes)) if turns else self._thread_bytes(operand))
+        return sizes[0], sizes[1]
+
+    @property
+    def ahead(self) -> int:
+        """Only asynchronous copies are issued ahead."""
+        return self.params.stages - 1 if min(self.thread_bytes) >= block.LEAST_ASYNC_BYTES else 0
+
+    @property
+    def slots(self) -> int:
+        """mma.sync reads registers, so a stage is free again as soon as it has been read."""
+        return max(1, self.ahead + self.uses_wgmma)
+
+    @cached_property
+    def thread_copies(self) -> float:
+        params, (of_a, of_b) = self.params, self.thread_bytes
+        accesses = (params.tile_m / of_a + params.tile_n / of_b) * params.tile_k * self.problem.element_bytes
+        return accesses / (params.warps * WARP_THREADS)
+
+    @property
+    def _sum_registers(self) -> int:
+        params, problem = self.params, self.problem
+        sums = block.sum_registers(problem, params.tile_m * params.tile_n, params.warps)
+        return sums * (1 + bool(problem.scale_group_k))
+
+    @cached_property
+    def thread_registers(self) -> int:
+        """The assembler makes do with the most that there are."""
+        params, cost = self.params, self.cost
+        wanted = self._sum_registers + cost("other_registers") + cost("copy_registers") * self.thread_copies
+        if not self.uses_wgmma:
+            wanted += cost("fragment_registers")
+        elif contiguous_axis(self.problem, "b") == "n":
+            wanted += params.tile_n / 8
+        return min(int(wanted), block.most_thread_registers(self.arch, params.warps))
+
+    @cached_property
+    def block_bytes(self) -> dict[str, int]:
+        params = self.params
+        ring = self.slots * (params.tile_m + params.tile_n) * params.tile_k * self.problem.element_bytes
+        return {
+            "smem": int(ring + self.cost("reserved_smem_bytes")),
+            "registers": block.register_bytes(self.thread_registers, params.warps),
+        }
+
+    @property
+    def blocks_per_core(self) -> int:
+        return block.blocks_per_core(self.arch, self.block_bytes, self.params.warps, self.cost("max_warps"))
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "occupancy": {
+                "blocks_per_sm": self.blocks_per_core,
+                "registers_per_thread": self.thread_registers,
+                "smem_bytes_per_block": self.block_bytes["smem"],
+            }
+        }
+
+    def caveats(self) -> list[str]:
+        return (
+            []
+            if self.ahead or self.params.stages == 1
+            else ["loads that Triton cannot pipeline are timed roughly"]
+        )
+
+    def library(self) -> str:
+        return "Triton"
+
+    def source(self) -> str:
+        params, splits = self.params, self.problem.split_k
+        keys = {f"BLOCK_{axis.upper()}": getattr(params, f"tile_{axis}") for axis in "mnk"}
+        keys |= {"GROUP_M": params.group_m} | ({"SPLIT_K": splits} if splits > 1 else {})
+        listed = ", ".join(f'"{key}": {value}' for key, value in keys.items())
+        return f"triton.Config({{{listed}}}, num_stages={params.stages}, num_warps={params.warps})"
+
+    def build(self, program: Program) -> None:
+        problem, params, cost = self.problem, self.params, self.cost
+        m, n, k = params.tile_m, params.tile_n, params.tile_k
+        depth = int(MMA_DEPTH_BYTES / problem.element_bytes)
+        if self.uses_wgmma:
+            across = ceil_div(params.warps // _GROUP_WARPS, m // _WGMMA_ROWS)
+            product = block.Product(
+                self.arch.matrix_pipe(problem.dtype), (_WGMMA_ROWS, max(n // across, 8), depth), None, 0
+            )
+            step_cycles = cost("step_cycles") + (params.warps // _GROUP_WARPS - 1) * cost(
+                "extra_group_cycles"
+            )
+        else:
+            product = block.product_by_warps(self.arch, problem, (m, n, k), params.warps, cost)
+            step_cycles = cost("sync_step_cycles")
+        overlaps = (
+            self.uses_wgmma and self.ahead and problem.acc_dtype != "int32" and not problem.scale_group_k
+        )
+        if problem.split_k > 1:
+            add_zeroing(program)
+        narrow = FORMATS[problem.out_dtype].bytes / self._thread_bytes("c")
+        plan = Plan(
+            tile=(m, n, k),
+            order=bands(params.group_m),
+            k_parts=k_parts(program, k),
+            short_step_first=False,
+            adds_in_place=problem.split_k > 1,
+            resident=self.blocks_per_core,
+            slots=self.slots,
+            ahead=self.ahead,
+            copies="after the previous" if overlaps else "after",
+            thread_bytes=self.thread_bytes,
+            product=product,
+            start_cycles=cost("block_start_cycles"),
+            step_cycles=step_cycles + cost("scale_cycles") * bool(problem.scale_group_k),
+            copy_cycles=self.thread_copies * cost("copy_cycles"),
+            epilogue_cycles=cost("epilogue_cycles"),
+            epilogue_passes=cost("convert_passes") + narrow * cost("store_passes"),
+        )
+        Schedule(program, plan)
+
+
+def _check_atomics(problem: Problem) -> None:
+    if not adds_plainly(problem):
+        raise SimgemmError(
+            f"split_k = {problem.split_k}: the splits add to D atomically, so there can be no alpha, beta, "
+            "bias or activation, and D must have at least 16 bits."
+        )
