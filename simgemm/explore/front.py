@@ -59,8 +59,8 @@ def draw_front(points: Iterable[Point], cost: str, title: str) -> "Figure":
         )
         for at in range(0, len(front), -(-len(front) // _MOST_LABELS)):
             label = ", ".join(map(cell_text, front[at]["point"].values()))
-            place, slant = (prices[at], times_us[at]), {"rotation": 30, "rotation_mode": "anchor"}
-            panel.annotate(label, place, (4, 5), textcoords="offset points", fontsize="small", **slant)
+            text = panel.annotate(label, (prices[at], times_us[at]), (4, 5), textcoords="offset points")
+            text.set(fontsize="small", rotation=30, rotation_mode="anchor")
         panel.set(xlabel=COSTS.get(cost, cost), ylabel="time (us)")
         panel.margins(0.12)
         panel.set_title(f"{title}\nlabels: {', '.join(front[0]['point'])}")
