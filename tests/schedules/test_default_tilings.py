@@ -75,3 +75,9 @@ def test_given_values_are_held_through_the_trials():
     case = simgemm.estimate(arch="h100-sxm", kernel="triton-tma", m=192, n=512, k=4096, stages=2).case
     assert case["stages"] == 2
     assert case["tile_m"] * case["tile_n"] < 128 * 128
+
+
+@pytest.mark.parametrize("arch", ["a100-sxm", "h100-sxm", "b200"])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_wide_floats_run_on_every_nvidia_chip(arch, dtype):
+    assert simgemm.estimate(arch=arch, m=256, n=256, k=256, dtype=dtype).case["kernel"] == "multistage"

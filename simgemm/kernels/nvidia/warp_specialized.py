@@ -343,9 +343,7 @@ def _plain_side(problem: Problem, axis: str) -> int:
 def _check_problem(problem: Problem, arch: Arch) -> None:
     check_plain_layouts(problem, NAME)
     if arch.pipes[arch.matrix_pipe(problem.dtype)].role != "matrix" or FORMATS[problem.dtype].block:
-        accepted = [
-            name for pipe in arch.pipes.values() if pipe.role == "matrix" for name in pipe.macs_per_cycle
-        ]
+        accepted = arch.pipes[arch.pipe_for("matrix")].macs_per_cycle
         raise SimgemmError(
             f"{NAME} runs on the matrix unit, which takes {', '.join(accepted)}, not {problem.dtype}. Tensor "
             "kernels read f32 data as dtype = tf32; the kernel mutlass-two-stage multiplies it exactly."

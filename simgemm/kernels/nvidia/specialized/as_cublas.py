@@ -23,9 +23,11 @@ def falls_back(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
         or given.get("stages") == "auto"
     ):
         return False
+    if problem.dtype in ("f32", "f64") and problem.op == "gemm":
+        return True
     if cublas_choice(problem, arch).get("kernel") != multistage.NAME:
         return False
-    if not given.keys() & _TILE or problem.dtype in ("f32", "f64"):
+    if not given.keys() & _TILE:
         return True
     is_misaligned = access_bytes(problem) < arch.kernel_cost(NAME, "dma_align_bytes")
     return is_misaligned and multistage.fits(problem, arch, multistage.ranked(problem, arch, given)[0])
