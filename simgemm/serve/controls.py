@@ -13,6 +13,7 @@ from simgemm.arch.schema import Buffer, Level, Pipe, Power
 from simgemm.cases.case import Request
 from simgemm.cases.names import TRIPLES
 from simgemm.kernels import kernel_named
+from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import LAYOUT_NAMES
 from simgemm.operators import OPERATORS
@@ -122,6 +123,8 @@ def _of_field(name: str, schema: Mapping[str, Any], value: Any, group: str, arch
         ]
     elif "dtype" in name:
         control["choices"] = list(FORMATS)
+    elif name == "activation":
+        control["choices"] = list(ACTIVATIONS)
     elif name.startswith("layout_"):
         control["choices"] = list(LAYOUT_NAMES)
     elif schema.get("type") == "integer":

@@ -39,9 +39,10 @@ def slot_histories(trace: Trace, core: int) -> Iterator[SlotHistory]:
     for slot in np.unique(slots):
         here, (place, ring, number) = slots == slot, map(int, np.unravel_index(slot, sizes))
         writers = rows[here & writes]
+        updates = np.intersect1d(rows[here & ~writes], writers)
         # An op that updates a slot in place goes on filling it.
         readers = np.setdiff1d(rows[here & ~writes], writers)
-        yield SlotHistory(trace.rings[ring], place, number, _states(trace, writers, readers))
+        yield SlotHistory(trace.rings[ring], place, number, _states(trace, writers, readers, updates))
 
 
 def contents(trace: Trace, slot: SlotHistory) -> Array:
@@ -98,7 +99,7 @@ def _places(trace: Trace, rows: Array) -> Array:
     return np.asarray(places[block])
 
 
-def _states(trace: Trace, writers: Array, readers: Array) -> Spans:
+def _states(trace: Trace, writers: Array, readers: Array, updates: Array) -> Spans:
     writers = writers[np.argsort(trace.start[writers], kind="stable")]
     rows = np.concatenate((writers, readers))
     edges = np.unique(np.concatenate((trace.start[rows], trace.end[rows])))
@@ -118,8 +119,10 @@ def _states(trace: Trace, writers: Array, readers: Array) -> Spans:
 
     # It holds data from a write until the last read before the next write.
     holds = (last_start(writers) > last_start(readers)) | (next_start(readers) < next_start(writers))
+    # A running sum is kept for its next update, though others have read it meanwhile.
+    is_kept = np.isfinite(next_start(updates)) & (next_start(updates) == next_start(writers))
     awaits_more = holds & (next_start(writers) < next_start(readers))
-    cases = [active(writers), active(readers), awaits_more, holds]
+    cases = [active(writers), active(readers), awaits_more, holds | (is_kept & (begun(writers) > 0))]
     state = np.select(cases, [FILLING, BEING_READ, PART_FILLED, FULL], -1)
     spans = Spans(since, edges[1:], state, np.append(-1, writers)[begun(writers)])
     return spans.take(state >= 0)

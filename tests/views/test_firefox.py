@@ -25,7 +25,9 @@ def firefox(tmp_path_factory):
         driver.set_window_rect(width=1400, height=1100)
         yield driver
     finally:
+        profile = driver.instance.profile
         driver.cleanup()
+        profile.cleanup()
 
 
 def find(firefox, name):

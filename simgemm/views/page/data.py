@@ -2,7 +2,7 @@
 
 import zlib
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from simgemm.engine.scripts import Template
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 from simgemm.operators.operator import AXES
+from simgemm.program import Ring
 from simgemm.views.captions import core_title, op_subject, summed_axis, tensor_subject
 from simgemm.views.excerpt import Excerpt
 from simgemm.views.lanes import SEMAPHORE_STATES, STATE_NAMES, Lanes, Spans, phase_ends
@@ -27,6 +28,7 @@ _HELD_COLUMNS = ("held_first0", "held_first1", "held_end0", "held_end1")
 
 def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str, Any]:
     trace, arch, lanes = result.trace, result.resolved.arch, Lanes(result.trace)
+    holds = _what_rings_hold(trace)
     spans, cores, carried = _SpanTable(), [], part.kept.copy()
     for core in part.cores:
         pipes = [
@@ -38,7 +40,7 @@ def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str
                 "ring": trace.rings.index(slot.ring),
                 "place": slot.place,
                 "number": slot.number,
-                "spans": spans.add_slot(trace, slot, part.window),
+                "spans": spans.add_slot(trace, slot, holds[slot.ring][1], part.window),
             }
             for slot in slot_histories(trace, core)
         ]
@@ -93,12 +95,12 @@ def page_data(result: Outcome, part: Excerpt, time_unit: str = "us") -> dict[str
         "levels": list(arch.memory),
         "rings": [
             {"name": ring.name, "buffer": ring.buffer, "bytes": ring.slot_bytes, "phase": number}
-            | {"holds": tensor_subject(ring.holds)}
+            | {"holds": holds[ring]}
             for number, phase in enumerate(trace.program.phases)
             for ring in phase.rings
         ],
         "phaseEnds": _ticks(phase_ends(trace)).tolist(),
-        "templates": [_template(trace, template) for template in trace.templates],
+        "templates": [_template(trace, template, holds) for template in trace.templates],
         "reasons": [trace.reason_name(reason) for reason in range(FIRST_SEMAPHORE + len(trace.semaphores))],
         "firstSignal": FIRST_SEMAPHORE,
         "output": tensor_subject(trace.program.output)[0],
@@ -126,9 +128,9 @@ class _SpanTable:
         first, self._length = self._length, self._length + len(spans.row)
         return first, self._length
 
-    def add_slot(self, trace: Trace, slot: SlotHistory, window: Window) -> tuple[int, int]:
-        axes = [AXES.index(axis) for axis in tensor_subject(slot.ring.holds)[1].ljust(2, AXES[0])]
-        held = contents(trace, slot)[:, :, axes].reshape(-1, len(_HELD_COLUMNS))
+    def add_slot(self, trace: Trace, slot: SlotHistory, axes: str, window: Window) -> tuple[int, int]:
+        along = [AXES.index(axis) for axis in axes.ljust(2, AXES[0])]
+        held = contents(trace, slot)[:, :, along].reshape(-1, len(_HELD_COLUMNS))
         places = slot.spans._replace(row=np.arange(len(held))).within(*window)
         return self.add(places._replace(row=slot.spans.row[places.row]), held[places.row])
 
@@ -136,6 +138,21 @@ class _SpanTable:
         since, until, state, row = map(np.concatenate, zip(*self._parts, strict=True))
         held = dict(zip(_HELD_COLUMNS, np.concatenate(self._held).T, strict=True))
         return {"since": _ticks(since), "until": _ticks(until), "state": state, "op": row} | held
+
+
+def _what_rings_hold(trace: Trace) -> dict[Ring, tuple[str, str]]:
+    """Each one's tensor and axes. A vector op in a loop need not say which step of the sum it is at."""
+    holds, axis = {ring: tensor_subject(ring.holds) for ring in trace.rings}, summed_axis(trace)
+    for op in (template.op for template in trace.templates):
+        if (
+            op.kind == "vector"
+            and op.writes
+            and op.loop_counts
+            and isinstance(op.origin[AXES.index(axis)], int)
+        ):
+            name, axes = holds[op.writes.ring]
+            holds[op.writes.ring] = name, axes.replace(axis, "")
+    return holds
 
 
 def _tiers(trace: Trace) -> list[dict[str, Any]]:
@@ -164,9 +181,9 @@ def _tiers(trace: Trace) -> list[dict[str, Any]]:
     ]
 
 
-def _template(trace: Trace, template: Template) -> dict[str, Any]:
+def _template(trace: Trace, template: Template, holds: Mapping[Ring, tuple[str, str]]) -> dict[str, Any]:
     op = template.op
-    subject, axes = op_subject(op)
+    subject, axes = holds[op.writes.ring] if op.kind == "vector" and op.writes else op_subject(op)
     return {
         "label": op.label,
         "kind": op.kind,

@@ -48,11 +48,11 @@ def draw(result: Outcome, selection: Selection) -> Figure:
     if "n" in program.output.axes:
         shown = items.batch == 0
         notes += ["Only the first batch is shown."] * (not shown.all())
-        if len(items) > _MOST_SLICES * np.count_nonzero(items.k0 == 0):
+        if shown.sum() > _MOST_SLICES * np.count_nonzero(items.k0[shown] == 0):
             shown &= items.k0 == 0
             notes.append("Only the first part of k is shown.")
-        elif items.k0.any():
-            share = items.n / (items.k0 + items.k).max()
+        elif items.k0[shown].any():
+            share = items.n / (items.k0 + items.k)[shown].max()
             items = items.changed(n0=items.n0 + items.k0 * share, n=items.k * share)
             notes.append("A tile that is cut along k has a slice for each part.")
     else:
