@@ -212,6 +212,15 @@ def test_a_slot_is_labelled_with_all_that_its_writers_put_there(show):
     assert labels == {"D[m 0:128, n 0:128]"}
 
 
+def test_attention_keeps_its_softmax_state_and_claims_no_keys_for_its_weights(show):
+    case = {"op": "attention", "q_len": 64, "kv_len": 192, "head_dim": 64, "tile_m": 64, "tile_n": 64}
+    steps = show(simgemm.simulate(arch="h100-sxm", kernel="triton-attention", **case)).evaluate(EVERY_STEP)
+    slots = [slot for step in steps for slot in step["slots"]]
+    is_free = ["] free" in slot for slot in slots if slot.startswith("softmax state")]
+    assert [each for each, _ in groupby(is_free)] == [True, False, True]
+    assert {slot.rpartition("weights")[2] for slot in slots if "weights[" in slot} == {"[m 0:64]"}
+
+
 def test_no_label_of_the_pto_kernel_is_cut_on_a_small_screen(show):
     page = show(
         simgemm.estimate("pto-mxfp4"), {"viewport": {"width": 1024, "height": 768}}, window_us=(30, 32)
