@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from simgemm.analysis import attention_causes
 from simgemm.analysis.critical_path import CriticalPath, critical_path
 from simgemm.analysis.stalls import find_stalls, of_kind
 from simgemm.engine.prices import price_of
@@ -26,7 +27,7 @@ _LABELS = {
     "issuing": "issuing and synchronising",
     "launch": "the launch",
 }
-_LIMITERS = {"matrix": "the matrix unit", "free_slot": "too few slots"}
+_LIMITERS = {"matrix": "the matrix unit", "free_slot": "too few slots", "turn": "the warp groups' turns"}
 _BINDING_SHARE = 0.1
 """A cause that idles the matrix unit for less than this share of the time is a loss, but not the limit."""
 _SLOT_WEIGHT = 3
@@ -54,6 +55,8 @@ def break_down(trace: Trace) -> Breakdown:
     program, path = trace.program, critical_path(trace)
     stalls = find_stalls(trace, path)
     cycles, pacing = stalls.cycles, stalls.pacing_cycles
+    if is_attention := program.problem.op == "attention":
+        attention_causes.name_pipes(program, cycles, pacing)
     even_shares = _even_shares(trace)
     _raise_matrix_time(cycles, even_shares[-1], program)
     _blame_full_level(trace, cycles, pacing)
@@ -65,6 +68,8 @@ def break_down(trace: Trace) -> Breakdown:
     limiter = max(pacing, key=pacing.__getitem__)
     marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
     cycles |= dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
+    if is_attention:
+        attention_causes.split_off_imbalance(program, cycles, even_shares[-1])
 
     clock_mhz = program.arch.clock_mhz
     ranked = sorted(cycles.items(), key=lambda item: -item[1])
@@ -137,6 +142,8 @@ def _even_shares(trace: Trace) -> list[float]:
 def _label(cause: str, program: AnyProgram) -> str:
     if cause == "idle_cores" and all(phase.waves == 1 for phase in program.phases if _multiplies(phase)):
         return "idle cores"
+    if program.problem.op == "attention" and cause in attention_causes.LABELS:
+        return attention_causes.LABELS[cause]
     if cause in _LABELS:
         return _LABELS[cause]
     if cause in program.arch.memory:
@@ -159,7 +166,7 @@ def _sentence(program: AnyProgram, causes_us: dict[str, float], limiter: str) ->
     shares = {cause: each / total for cause, each in causes_us.items()}
     text = f"Bound by {_limiter_text(limiter, program)}"
     if limiter == "matrix":
-        busy = sum(shares.get(part, 0) for part in _MATRIX_PARTS)
+        busy = sum(shares.get(part, 0) for part in (*_MATRIX_PARTS, "imbalance"))
         text += f", busy {busy:.0%} of the time on the slowest core"
     elif _label(limiter, program).startswith("waiting"):
         text += f": the matrix unit waits for that {shares[limiter]:.0%} of the time"

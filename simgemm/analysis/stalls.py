@@ -15,8 +15,8 @@ from simgemm.engine.lowered import FIRST_SEMAPHORE, TRAILED
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
 
-_GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch")
-_FREE_SLOT, _STORE, _LATENCY, _LAST_RESULT, _ISSUING, _LAUNCH = range(1, len(_GENERAL))
+_GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch", "turn")
+_FREE_SLOT, _STORE, _LATENCY, _LAST_RESULT, _ISSUING, _LAUNCH, _TURN = range(1, len(_GENERAL))
 
 
 class Stalls(NamedTuple):
@@ -79,6 +79,9 @@ def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
         stall[feeds, 3] = for_slots[detour[feeds]] * share
         cause[feeds, 3] = _FREE_SLOT
 
+    if program.problem.op == "attention":
+        cause[_before_a_turn(trace, rows, detour) & ~(is_load | is_move | aside), 1:] = _TURN
+
     away = np.bincount(detour, lengths.sum(axis=1) * ~is_mma)
     stalled = np.bincount(detour, stall.sum(axis=1))
     pacing = stall * np.maximum(away / np.maximum(stalled, 1e-6), 1)[detour, None]
@@ -92,6 +95,17 @@ def _by_name(names: list[str], cause: Array, cycles: Array, total: float) -> dic
     ):
         sums[name] += each
     return {**sums, "matrix": max(0.0, total - float(cycles.sum())) + sums["matrix"]}
+
+
+def _before_a_turn(trace: Trace, rows: Array, detour: Array) -> Array:
+    """Whether each op is followed, within its detour, by one that was ready but for its turn."""
+    is_turn = [False] * FIRST_SEMAPHORE + [semaphore.meaning == "turn" for semaphore in trace.semaphores]
+    waiters, latest = (
+        np.flatnonzero(np.array(is_turn)[trace.reason[rows]]),
+        np.zeros(detour[-1] + 1, np.int64),
+    )
+    np.maximum.at(latest, detour[waiters - 1], waiters)
+    return np.asarray(np.arange(len(rows)) < latest[detour])
 
 
 def _waited_for_slot(trace: Trace, rows: Array) -> Array:

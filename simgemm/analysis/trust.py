@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from simgemm.arch.schema import Role
 from simgemm.cases.case import Case
 from simgemm.numerics.units import unit_named
 
@@ -51,6 +52,18 @@ def _of_bits(case: Case) -> str:
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(problem.dtype))
     bits = unit_named(arch.pipes[pipe].arithmetic).trust_for(problem.dtype, problem.acc_dtype)
+    if problem.op == "attention":
+        matches, why = case.kernel.softmax_trust()
+        # The recordings are of a shipped kernel, with Hopper's own products and exponentials.
+        roles: tuple[Role, ...] = ("vector", "special")
+        is_hopper = all(arch.pipes[arch.pipe_for(role)].arithmetic == "h100" for role in roles)
+        if not matches:
+            return f"a declared model: {why}; the products alone: {bits}"
+        if case.program.watch or not (is_hopper and arch.pipes[pipe].arithmetic.startswith("h100")):
+            return (
+                f"a declared model: no recording is of this kernel on this chip; the products alone: {bits}"
+            )
+        return f"matches silicon: {why}"
     if _adds_in_any_order(case):
         return (
             f"one possible result, as the order of the atomic additions is not fixed on the real chip; {bits}"

@@ -8,11 +8,13 @@ from typing import Any
 
 from simgemm.arch.schema import Arch, Level, Pipe
 from simgemm.calibration.lookalikes import stands_for
+from simgemm.calibration.row_operators import missing_size, names_foreign_to, operator_of
 from simgemm.calibration.tunable_op import is_tunable_op, tunable_op_table
-from simgemm.cases.case import Layer, read_request
+from simgemm.cases.case import Layer, named_operator, read_request
 from simgemm.cases.names import TRIPLES, all_spellings, expand, list_names, set_key, spellings
 from simgemm.kernels import kernel_from_file, kernel_named, kernel_names
-from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.kernel import AnyKernel, Kernel
+from simgemm.operators import OPERATORS, VALUE_NAMES
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.files import as_path, read_text
@@ -55,7 +57,16 @@ class CaseTable:
 
     def __init__(self, table: Table, flags: Layer = NO_FLAGS, expected: Iterable[str] = ()) -> None:
         self.table, self.flags = table, flags
-        known = _known_names(flags)
+        self._own_kernel = own = _own_kernel(flags)
+        every = _known_names(flags, own)
+        self._settings = {every.get(column_key(column), ""): column for column in table.columns}
+        self.ops = {self.op_of(row) for row in table.rows} or {self.op_of(None)}
+        # A column that belongs only to other operators passes through.
+        self._foreign = {
+            op: names_foreign_to(op) - set(spellings(own).values() if own else ()) for op in self.ops
+        }
+        foreign = frozenset.intersection(*self._foreign.values())
+        known = {spelt: name for spelt, name in every.items() if name not in foreign}
         self.own_names = {
             column: name for column in table.columns if (name := _own_name(column_key(column), column, known))
         }
@@ -66,10 +77,10 @@ class CaseTable:
             _refuse_near_miss(column, {**known, **absent}, table.path)
         self.flag_values: dict[str, Any] = {}
         for key, value in flags.items():
-            if not (name := _own_name(squeeze(key), key, known)):
+            if not (name := _own_name(squeeze(key), key, every)):
                 raise unknown("name", key.replace("-", "_"), all_spellings().values(), flags.where)
             self.flag_values.update(expand(name, value, flags.where))
-        _check_flags(self.flag_values, flags)
+        _check_flags(self.flag_values, flags, min(self.ops))
         # A row of `measure` was timed as its case values say, whatever else it carries.
         for column in () if "run_key" in table else self.other_columns:
             self._refuse_lookalike(column, known)
@@ -82,22 +93,41 @@ class CaseTable:
             table.rename("problem", "input_problem")
         return cls(table, flags)
 
+    def op_of(self, row: Row | None) -> str:
+        def setting(name: str) -> Any:
+            column = self._settings.get(name)
+            return self.flags.get(name) or (row.text(column) if row and column else None)
+
+        return operator_of(setting("op"), self._own_kernel or setting("kernel"))
+
     def require(self, *names: str) -> None:
-        """Refuse a table that has no rows, or gives one of these values for none of them."""
-        path = self.table.path
-        for name in names:
-            if name not in self.own_names.values() and name not in self.flag_values:
-                raise SimgemmError(f"{path} has no column {name}. Add one, or give --{name} for all rows.")
+        """Refuse a table that has no rows, or gives one of these values, or a size, for none of them."""
+        path, given = self.table.path, {*self.own_names.values(), *self.flag_values}
+        sizes = [missing_size(op, given) for op in sorted(self.ops)]
+        for name in (*names, *(sizes[:1] if all(sizes) else ())):
+            if name not in given:
+                fitting = [op for op in OPERATORS if not missing_size(op, self._settings)]
+                other = (
+                    f" For op = {fitting[-1]}, give --op {fitting[-1]}."
+                    if fitting and name not in names
+                    else ""
+                )
+                raise SimgemmError(
+                    f"{path} has no column {name}. Add one, or give --{name} for all rows.{other}"
+                )
         if not self.table.rows:
             raise SimgemmError(f"{path} has a header but no rows.")
-        if "arch" in names:
+        # Another operator's sizes depend on each other, so no stand-ins would do for them.
+        if "arch" in names and self.ops == {"gemm"}:
             self._refuse_flags_that_suit_no_row()
 
     def layer(self, row: Row) -> Layer:
         """The row's own case values."""
+        foreign = self._foreign[self.op_of(row)] if len(self.ops) > 1 else ()
         values = {
             name if set_key(name) else column.lstrip("# "): value
             for column, name in self.own_names.items()
+            if name not in foreign
             if (value := _cell_value(row, column, name))
         }
         return Layer(values, row.where, folder=self.table.path.parent)
@@ -147,7 +177,11 @@ class CaseTable:
         """Reading it would be a guess: `batch_size` may be a network's, and already part of m."""
         rows = [row for row in self.table.rows if row.text(column) and not row.fault]
         name = stands_for(column, {row.text(column) for row in rows}, known)
-        if name is None or name in ("arch", "m", "n", "k"):
+        if (
+            name is None
+            or name in ("arch", "m", "n", "k")
+            or all(name in each for each in self._foreign.values())
+        ):
             return
         parts = set(TRIPLES.get(name, (name,)))
         givers = [own for own, each in self.own_names.items() if parts & set(TRIPLES.get(each, (each,)))]
@@ -221,20 +255,26 @@ def after_prefix(column: str) -> str:
 
 def is_tiling(name: str) -> bool:
     """Whether a case value is a choice of the kernel, and not part of the problem or the chip."""
-    return name == "split_k" or not (
-        name in ("arch", "kernel") or name in Problem.model_fields or set_key(name)
+    return name in ("split_k", "split_kv") or not (
+        name in ("arch", "kernel") or name in VALUE_NAMES or set_key(name)
     )
 
 
-def _check_flags(values: Mapping[str, Any], flags: Layer) -> None:
+def _check_flags(values: Mapping[str, Any], flags: Layer, op: str) -> None:
     """Refuse now, as far as it can be told without a row, what would be wrong with every row."""
+    named_operator([flags])
     sizes = Layer({"arch": "toy", "m": 1, "n": 1, "k": 1}, "a stand-in")
     checked = {
         name: value
         for name, value in values.items()
         if name == "arch"
         or (set_key(name) and "arch" in values)
-        or (name in Problem.model_fields and ("dtype" in values or "dtype" not in name))
+        or (
+            op == "gemm"
+            and name != "op"
+            and name in Problem.model_fields
+            and ("dtype" in values or "dtype" not in name)
+        )
     }
     read_request(sizes, Layer({**checked, "kernel": "simple"}, flags.where))
 
@@ -245,7 +285,7 @@ def _cell_value(row: Row, column: str, name: str) -> str:
 
 
 def _is_whole(name: str) -> bool:
-    return name not in ("alpha", "beta") and not name.startswith("set.")
+    return name not in ("alpha", "beta", "softmax_scale") and not name.startswith("set.")
 
 
 def _text(value: Any) -> str:
@@ -263,13 +303,18 @@ def _shipped_name(key: str) -> str:
     return _own_name(squeeze(key), key, all_spellings()) or key
 
 
-def _known_names(flags: Layer) -> Mapping[str, str]:
+def _own_kernel(flags: Layer) -> type[AnyKernel] | None:
+    """The user's own, if the flags name one."""
     kernel = flags.get("kernel")
     if str(kernel).endswith(".py") and flags.may_run_code:
-        kernel = kernel_from_file(as_path(kernel))
-    if isinstance(kernel, type) and issubclass(kernel, Kernel):
-        return _shipped_names() | spellings(kernel)
-    if kernel is not None:
+        return kernel_from_file(as_path(kernel))
+    return kernel if isinstance(kernel, type) and issubclass(kernel, Kernel) else None
+
+
+def _known_names(flags: Layer, own: type[AnyKernel] | None) -> Mapping[str, str]:
+    if own:
+        return _shipped_names() | spellings(own)
+    if (kernel := flags.get("kernel")) is not None:
         kernel_named(respelt(str(kernel), kernel_names()), flags.where)
     return _shipped_names()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from simgemm.calibration.case_tables import NO_FLAGS, CaseTable, after_prefix, own_values
 from simgemm.calibration.readers import read_any
+from simgemm.calibration.row_operators import missing_size, shape_of
 from simgemm.calibration.time_columns import TimeColumn, time_column
 from simgemm.calibration.timers import TIMERS
 from simgemm.cases.case import Layer
@@ -71,7 +72,7 @@ def shipped_files() -> list[Path]:
     return [
         path
         for path in sorted((files.DATA / "measurements").rglob("*.csv"))
-        if {"m", "format_version"} <= set(_header_of(path))
+        if "format_version" in (header := _header_of(path)) and {"m", "op"} & set(header)
     ]
 
 
@@ -85,7 +86,7 @@ def read_measurements(paths: Iterable[Path], flags: Layer = NO_FLAGS) -> Reading
         cases = CaseTable(table, flags, _OWN_COLUMNS)
         times = time_column(table)
         _refuse_simulated(table, times)
-        cases.require("arch", "m", "n", "k")
+        cases.require("arch")
         unmeasured = 0
         for row in table.rows:
             if (
@@ -155,9 +156,9 @@ def _measurement(
         raise SimgemmError(f"power_w = {power_w:g} ({row.where}) must be greater than 0.")
     layers = (cases.layer(row), cases.flags)
     values = own_values(*layers)
-    for name in ("arch", "m", "n", "k"):
-        if name not in values:
-            raise SimgemmError(f"{name} is missing ({row.where}).")
+    op = cases.op_of(row)
+    if name := missing_size(op, values) if "arch" in values else "arch":
+        raise SimgemmError(f"{name} is missing ({row.where}).")
     arch = str(values["arch"])
     if arch.lower().endswith(".toml") and "arch" not in cases.flag_values:
         arch = str(row.table.path.parent / Path(arch).expanduser())
@@ -166,7 +167,7 @@ def _measurement(
         line=row.line,
         arch=arch,
         layers=layers,
-        shape="x".join(str(values[name]) for name in "mnk"),
+        shape=shape_of(op, values),
         time_us=time_us,
         time_kind=time_kind,
         busy=busy,

@@ -105,7 +105,12 @@ class Request:
     def check_features(self) -> None:
         for feature, refusal in self.problem.needs():
             if feature not in self.family.features:
-                raise SimgemmError(refusal.format(self.family.name))
+                shipped = (kernel_named(name) for name in self.arch.kernels if name in kernel_names())
+                able = [
+                    each.name for each in shipped if self.problem.op in each.ops and feature in each.features
+                ]
+                others = f" These have it on {self.arch.name}: {', '.join(able)}." if able else ""
+                raise SimgemmError(refusal.format(self.family.name) + others)
 
     def complete(self) -> "Case":
         """Fill in the defaults, and refuse a case that the kernel or the chip cannot run."""
@@ -296,7 +301,9 @@ def _refusal(key: str, family: type[AnyKernel], operator: type[Operator], where:
     for op, other in OPERATORS.items():
         if all_spellings().get(squeeze(key)) in other.model_fields:
             own_op = operator.model_fields["op"].default
-            return SimgemmError(f"{key} ({where}) is a value of op = {op}, but this case has op = {own_op}.")
+            return SimgemmError(
+                f"{key} ({where}) is a value of op = {op}, but this case has op = {own_op}. Give op = {op}."
+            )
     if squeeze(key) in all_spellings():
         own = ", ".join(family.Params.model_fields)
         return SimgemmError(f"{key} ({where}) is not a value of the kernel {family.name}. Its own: {own}.")

@@ -122,9 +122,12 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
         cycles, array_macs = max(cycles, float(array.hold_cycles)), array.macs
         latency += array.latency_cycles
     if pipe.operand_bytes_per_cycle:
-        feeding = instructions * (m + n) * k / pipe.operand_bytes_per_cycle
+        assert op.writes is not None
+        # A first operand that lies beside the sums, in registers, takes none of the buffer's bandwidth.
+        fed = not op.reads[0].ring.buffer == op.writes.ring.buffer != op.reads[1].ring.buffer
+        feeding = instructions * (m * fed + n) * k / pipe.operand_bytes_per_cycle
         if pipe.operand_fill_bytes_per_cycle:
-            feeding += (size[0] + size[1]) * size[2] / pipe.operand_fill_bytes_per_cycle
+            feeding += (size[0] * fed + size[1]) * size[2] / pipe.operand_fill_bytes_per_cycle
         cycles = max(cycles, feeding * operand.bytes)
     price = Price(pipe.overhead_cycles + cycles, latency, array_macs=array_macs)
     if op.cycles is not None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from simgemm.analysis.causes import Breakdown, break_down
 from simgemm.arch import with_changes
+from simgemm.arch.schema import Role
 from simgemm.cases.case import Case
 from simgemm.explore.report import gain_percent, percent_text
 from simgemm.run.result import Result
@@ -18,7 +19,8 @@ from simgemm.views.text import cell_text, table, terminal_columns
 _NOISE_PERCENT = 0.5
 _NOTABLE_SHARE = 0.05
 _LEAST_LINE_BYTES = 128
-_ORDER_WORDS = ("order", "swizzle", "raster")
+_ORDER_WORDS = ("order", "swizzle", "raster", "scheduler")
+_SWITCHES = {"turns": "turns", "overlap": "overlap within a group", "pack_heads": "packed heads"}
 _BAND_HEIGHTS = (1, 2, 4, 8, 16)
 _TILING = ("tile_m", "tile_n", "tile_k", "stages")
 _ALIGNED_COPIES = ("loads", "epilogue", "alignment")
@@ -79,16 +81,9 @@ def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes
         yield "one more inner slot", [{name: params[name] + 1} for name in inner]
     yield "another order", list(_other_orders(case))
 
-    line_bytes = max(_LEAST_LINE_BYTES, arch.pipes[arch.pipe_for("load")].line_bytes)
-    step = int(line_bytes / problem.element_bytes)
-    across = {"a": "km", "b": "nk", "c": "nm"}
-    contiguous = {axes[getattr(problem, f"layout_{name}") == "column"] for name, axes in across.items()}
-    for axis in sorted(contiguous):
-        size = getattr(problem, axis)
-        padded = {round_up(size, each) for each in (step, max(1, step // 4))} - {size}
-        yield f"pad {axis}", [{axis: each} for each in sorted(padded)]
+    yield from _for_attention(case, notable) if problem.op == "attention" else _paddings(case)
 
-    if {"idle_cores", "padding"} & set(notable):
+    if {"idle_cores", "padding", "imbalance"} & set(notable):
         halves = [name for name in ("tile_m", "tile_n") if params.get(name, 1) % 2 == 0]
         yield "a smaller tile", [{name: params[name] // 2} for name in halves]
     if "idle_cores" in notable and "split_k" in case.kernel.features:
@@ -101,6 +96,35 @@ def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes
         pipe = next(op.pipe for phase in case.program.phases for op in phase.op_runs if op.kind == "mma")
         rate = arch.pipes[pipe].macs_per_cycle[problem.dtype]
         yield "twice the matrix rate", [{f"set.{pipe}.macs_per_cycle.{problem.dtype}": 2 * rate}]
+
+
+def _paddings(case: Case) -> Iterator[tuple[str, list[Changes]]]:
+    problem, arch = case.problem, case.arch
+    line_bytes = max(_LEAST_LINE_BYTES, arch.pipes[arch.pipe_for("load")].line_bytes)
+    step = int(line_bytes / problem.element_bytes)
+    across = {"a": "km", "b": "nk", "c": "nm"}
+    contiguous = {axes[getattr(problem, f"layout_{name}") == "column"] for name, axes in across.items()}
+    for axis in sorted(contiguous):
+        size = getattr(problem, axis)
+        padded = {round_up(size, each) for each in (step, max(1, step // 4))} - {size}
+        yield f"pad {axis}", [{axis: each} for each in sorted(padded)]
+
+
+def _for_attention(case: Case, notable: list[str]) -> Iterator[tuple[str, list[Changes]]]:
+    problem, arch, params = case.problem, case.arch, case.kernel.params.model_dump()
+    for name, title in _SWITCHES.items():
+        if name in params and (name != "pack_heads" or problem.group > 1):
+            yield f"{'without' if params[name] else 'with'} {title}", [{name: not params[name]}]
+    if "tile_n" in params:
+        yield "longer steps", [{"tile_n": params["tile_n"] * 2}]
+    if problem.split_kv:
+        parts = {problem.split_kv * 2, problem.split_kv * 4, problem.split_kv // 2} - {0}
+        yield "another split", [{"split_kv": each} for each in sorted(parts)]
+    roles: dict[str, Role] = {"softmax": "vector", "special_function": "special"}
+    for role in (role for cause, role in roles.items() if cause in notable):
+        pipe = arch.pipe_for(role)
+        rate = arch.pipes[pipe].elements_per_cycle or 0
+        yield f"twice the {pipe} rate", [{f"set.{pipe}.elements_per_cycle": 2 * rate}]
 
 
 def _other_orders(case: Case) -> Iterator[Changes]:

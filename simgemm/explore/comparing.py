@@ -15,7 +15,7 @@ from simgemm.explore.axes import values_of
 from simgemm.explore.like_for_like import tile_text, tiling_of, tunes_unasked
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
 from simgemm.explore.tuning import best_case
-from simgemm.operators import INPUT_NAMES
+from simgemm.operators import INPUT_NAMES, OPERATORS
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers, run_layers
 from simgemm.support.assignments import split_assignment
@@ -33,8 +33,9 @@ MAX_CASES = 64
 _MOST_RACES = 3
 _VISIBLE_SHARE = 0.002
 """A cause is shown if it differs between two cases by this share of the shortest time."""
-_INPUT_VALUES = ("m", "n", "k", "batch", "dtype", "dtype_b", *(f"scale_group_{axis}" for axis in "mnk"))
 _NEXT_ASSIGNMENT = re.compile(r"[,\s]+(?=[\w.-]+=)")
+_SIZES = frozenset({"op", "causal", "window", "latent"}).union(*(each.SIZES for each in OPERATORS.values()))
+_INPUT_VALUES = (*_SIZES, "dtype", "dtype_b", "kv_dtype", *(f"scale_group_{axis}" for axis in "mnk"))
 
 Variant = tuple[str, list[Layer]]
 
@@ -60,7 +61,7 @@ class Comparison(Report):
             count_differences(output, result.output)
             if output is not None
             and result.output is not None
-            and all(case[name] == first[name] for name in _INPUT_VALUES)
+            and all(case.get(name) == first.get(name) for name in _INPUT_VALUES)
             else None
             for case, result in zip(self._cases, self.results, strict=True)
         ]
@@ -128,7 +129,7 @@ class Comparison(Report):
             [*row[:1], *(cell_text(cell).rjust(min(width, 24)) for cell in row[1:])]
             for row in [["", *self.labels], *rows]
         ]
-        shared = not {"arch", "kernel", "m", "n", "k", "batch", "dtype"} & set(self.differing)
+        shared = not {"arch", "kernel", "dtype", "kv_dtype", *_SIZES} & set(self.differing)
         lines_above = [headline(results[0].case), ""] if shared else []
         bounds = [[f"{label}:", each.bound] for label, each in zip(self.labels, breakdowns, strict=True)]
         trusts = dict.fromkeys(f"Trust, {each.case['arch']}: {each.trust.time}" for each in results)

@@ -25,7 +25,7 @@ from simgemm.explore.report import flat_case
 from simgemm.explore.tuning import best_case
 from simgemm.kernels import kernel_from_file
 from simgemm.kernels.shared.kernel import AnyKernel, Kernel
-from simgemm.operators.gemm import Problem
+from simgemm.operators import OPERATORS
 from simgemm.operators.values import LengthList
 from simgemm.run.simulation import refuse_races, time_case
 from simgemm.support.errors import SimgemmError
@@ -178,9 +178,8 @@ class Grid:
         for each in errors:
             if str(each).startswith("Unknown kernel"):
                 raise each
-        if not self.axes.keys() & {"dtype", *Problem.FEATURES} and not self._ties.keys() & set(
-            Problem.FEATURES
-        ):
+        features = {name for operator in OPERATORS.values() for name in operator.FEATURES}
+        if not self.axes.keys() & {"dtype", *features} and not self._ties.keys() & features:
             _refuse_if_none_is_supported(list(found.values()))
         return list(found.values())
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from simgemm.cases.case import Request
 from simgemm.cases.names import TRIPLES
-from simgemm.operators import OPERATORS
+from simgemm.operators import VALUE_NAMES
 from simgemm.support import files
 from simgemm.views.text import cell_text
 
 MOST_POINTS_TUNED_UNASKED = 30
-_OF_THE_WORK = {name for operator in OPERATORS.values() for name in operator.model_fields}
 _SPLITS = ("split_k", "split_kv")
 _FOLLOWERS = {"l0_m": "tile_m", "l0_n": "tile_n", "tile_k_b": "tile_k"}
 """Values that say nothing new while they equal another."""
@@ -35,7 +34,7 @@ def tiling_of(case: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in case.items()
-        if name in _SPLITS or name not in (*_OF_THE_WORK, "arch", "set")
+        if name in _SPLITS or name not in (*VALUE_NAMES, "arch", "set")
     }
 
 

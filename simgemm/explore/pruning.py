@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 from typing import Any, TypeVar
 
-from simgemm.cases.case import Layer, read_request
+from simgemm.cases.case import Layer, named_operator, read_request
 from simgemm.cases.names import spellings
+from simgemm.explore import attention_launches
 from simgemm.explore.search import Space, rank
-from simgemm.operators.gemm import Problem
+from simgemm.operators import VALUE_NAMES
 from simgemm.support.errors import SimgemmError, unknown
-from simgemm.support.spelling import squeeze
+from simgemm.support.spelling import respelt, squeeze
 
 Config = TypeVar("Config")
 Getter = str | Callable[[Mapping[str, Any]], Any]
 
-_KERNEL = "triton-tma"
+_KERNEL, _ATTENTION_KERNEL = "triton-tma", "triton-attention"
 _TILE = ("tile_m", "tile_n", "tile_k")
 _TYPES = ("dtype", "dtype_b", "out_dtype", "c_dtype")
 
@@ -29,13 +30,17 @@ def triton_pruner(
     `names` maps a case value to the kernel's argument or config key that holds it, or to a function of the
     dict of all those. M, N, K, BLOCK_M, BLOCK_SIZE_M, GROUP_M and their like need no entry. `values` are
     fixed case values. Without a `dtype` in either, it is that of the first tensor or descriptor.
+    With `op="attention"` the usual names are N_CTX, HEAD_DIM, Z, H and their like.
     """
-    fixed = {"arch": arch, "kernel": _KERNEL} | values
+    is_attention = named_operator([Layer(values, "a keyword")]) == "attention"
+    fixed = {"arch": arch, "kernel": _ATTENTION_KERNEL if is_attention else _KERNEL} | values
+    is_attention |= respelt(str(fixed["kernel"]), [_ATTENTION_KERNEL]) == _ATTENTION_KERNEL
+    of_attention = {"heads": values.get("kv_heads", 1), "q_len": 1, "head_dim": 1}
+    stand_ins = Layer(of_attention if is_attention else dict.fromkeys("mnk", 1), "")
     # A mistake here should show where the pruner is made, and not at the first launch.
-    family = read_request(
-        Layer(dict.fromkeys("mnk", 1), ""), Layer(fixed, "a keyword", may_run_code=True)
-    ).family
+    family = read_request(stand_ins, Layer(fixed, "a keyword", may_run_code=True)).family
     known = {key: name for key, name in spellings(family).items() if name not in ("arch", "kernel", "set")}
+    known |= attention_launches.SPELLINGS if is_attention else {}
     getters: dict[str, Getter] = {}
     for name, getter in (names or {}).items():
         if squeeze(name) not in known:
@@ -44,7 +49,7 @@ def triton_pruner(
     if isinstance(top, bool) or not isinstance(top, int | float) or not top > 0 or (top > 1 and top % 1):
         raise SimgemmError(f"top = {top!r} must be a whole number of configs, or a share between 0 and 1.")
     given = {known.get(squeeze(name)) for name in values}
-    modelled = {*"mnk", *family.Params.model_fields}
+    modelled = {*(attention_launches.AUTOMATIC if is_attention else "mnk"), *family.Params.model_fields}
     automatic = modelled - given - set(getters)
 
     def case_values(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,9 +59,12 @@ def triton_pruner(
             name: each for key, each in unmapped.items() if (name := known.get(squeeze(key), "")) in automatic
         }
         found |= {name: _get(name, getter, arguments) for name, getter in getters.items()}
+        if is_attention:
+            implied = attention_launches.implied(arguments, {**values, **found})
+            found = {name: each for name, each in implied.items() if name not in given} | found
         if "dtype" not in found and "dtype" not in given:
             found["dtype"] = next(filter(None, map(_type_of, arguments.values())), None)
-        for name in (*"mnk", *_TILE):
+        for name in attention_launches.NEEDED if is_attention else (*"mnk", *_TILE):
             if name not in found and name not in given:
                 raise SimgemmError(
                     f"triton_pruner cannot tell which argument is {name}. Pass names={{{name!r}: ...}} "
@@ -70,7 +78,7 @@ def triton_pruner(
         launches = [_Arguments({**named_args, **keywords, **_settings(config)}) for config in configs]
         cases = list(map(case_values, launches))
         read = set().union(*(launch.read for launch in launches))
-        problem = {name: value for name, value in cases[0].items() if name in Problem.model_fields}
+        problem = {name: value for name, value in cases[0].items() if name in VALUE_NAMES}
         layers = [Layer(problem, "from the launch"), Layer(fixed, "a keyword", may_run_code=True)]
         changes = [
             {name: value for name, value in case.items() if problem.get(name) != value} for case in cases

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simgemm.explore.report_files import ReportFile
+from simgemm.operators import OPERATORS
 from simgemm.support import files, writing
 from simgemm.support.tables import write_table
 
@@ -52,6 +53,9 @@ def differing(cases: Iterable[Mapping[str, Any]]) -> list[str]:
 
 
 def headline(case: Mapping[str, Any]) -> str:
+    if (op := case.get("op", "gemm")) != "gemm":
+        problem = OPERATORS[op].model_validate({name: case[name] for name in OPERATORS[op].model_fields})
+        return f"{case['kernel']} on {case['arch']}: {problem.size_text}, {case['dtype']}"
     batch = f"{case['batch']} x " if case["batch"] > 1 else ""
     return (
         f"{case['kernel']} on {case['arch']}: {batch}{case['m']} x {case['n']} x {case['k']} {case['dtype']}"

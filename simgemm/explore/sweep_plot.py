@@ -103,7 +103,11 @@ def title_of(points: Iterable[Mapping[str, Any]]) -> str:
     for case in cases:
         common = {name: value for name, value in common.items() if case.get(name) == value}
     names = [str(common[name]) for name in ("kernel", "arch") if name in common]
-    sizes = [f"{name}={common[name]}" for name in ("m", "n", "k", "dtype") if name in common]
+    sizes = [
+        f"{name}={common[name]}"
+        for name in ("m", "n", "k", "q_len", "kv_len", "head_dim", "dtype")
+        if name in common
+    ]
     return ": ".join(filter(None, [" on ".join(names), " ".join(sizes)]))
 
 

@@ -9,5 +9,6 @@ from simgemm.operators.operator import Operator
 
 OPERATORS: dict[str, type[Operator]] = {"gemm": Problem, "grouped": Grouped, "attention": Attention}
 INPUT_NAMES = tuple(dict.fromkeys(name for operator in OPERATORS.values() for name in operator.INPUTS))
+VALUE_NAMES = frozenset(name for operator in OPERATORS.values() for name in operator.model_fields)
 
 OperatorT = TypeVar("OperatorT", bound=Operator, default=Problem)

@@ -2,33 +2,29 @@
 
 from collections.abc import Iterator
 from math import sqrt
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, PositiveFloat, TypeAdapter, ValidationError, model_validator
 
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.operators.operator import Operand, Operator
-from simgemm.operators.values import MAX_BATCH, MAX_DIMENSION, Duty, Size, TypeName, Warmth
+from simgemm.operators.values import MAX_BATCH, Duty, Lengths, Size, TypeName, Warmth
 from simgemm.support.errors import SimgemmError
 
 MAX_SPLITS = 256
 
-Counts = Annotated[
-    tuple[Annotated[int, Field(ge=0, le=MAX_DIMENSION)], ...],
-    BeforeValidator(lambda value: value.split() if isinstance(value, str) else np.ravel(value).tolist()),
-    Field(min_length=1, max_length=MAX_BATCH),
-]
-
 _TYPES = ("f16", "bf16")
 _CACHE_TYPES = ("e4m3", "e5m2", "int8")
 _SOURCES = {"kv_heads": "heads", "kv_len": "q_len", "v_dim": "head_dim", "kv_dtype": "dtype"}
-_LIST, _SWITCH = TypeAdapter[tuple[int, ...]](Counts), TypeAdapter(bool)
+_LIST, _SWITCH = TypeAdapter[tuple[int, ...]](Lengths), TypeAdapter(bool)
 
 
 class Attention(Operator):
     INPUTS = ("query", "key", "value")
     OUTPUT = "output"
+    SIZES = ("batch", "heads", "kv_heads", "q_len", "kv_len", "q_lens", "kv_lens", "head_dim", "v_dim")
+    NEEDED = (("q_lens", "q_len"), ("head_dim",))
     FEATURES = ("window", "q_lens", "kv_lens", "page_size", "latent")
 
     op: Literal["attention"] = Field("attention", description="The operator.")
@@ -37,8 +33,8 @@ class Attention(Operator):
     kv_heads: Size = Field(description="Heads of keys and values. `heads` by default, and 1 if `latent`.")
     q_len: Size = Field(description="Queries in a sequence. With `q_lens`, the length padded to.")
     kv_len: Size = Field(description="Keys in a sequence, likewise. `q_len` by default.")
-    q_lens: Counts | None = Field(None, description="A list: each sequence's queries.")
-    kv_lens: Counts | None = Field(
+    q_lens: Lengths | None = Field(None, description="A list: each sequence's queries.")
+    kv_lens: Lengths | None = Field(
         None, description="A list: each sequence's keys. `q_lens` by default, if `kv_len` is not given."
     )
     head_dim: Size = Field(description="The size of a query and of a key.")
@@ -139,6 +135,16 @@ class Attention(Operator):
     @property
     def is_ragged(self) -> bool:
         return self.q_lens is not None or self.kv_lens is not None
+
+    @property
+    def may_hide_all(self) -> bool:
+        """Whether a query may meet a first block of keys, or a whole sequence, in which it sees none."""
+        return bool(self.window or self.is_ragged or (self.causal and self.q_len > self.kv_len))
+
+    @property
+    def most_keys_seen(self) -> int:
+        """By all the queries of one sequence together."""
+        return min(self.kv_len, self.window + self.q_len - 1) if self.window else self.kv_len
 
     @property
     def lengths(self) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The GEMM itself, D = activation(alpha A B + beta C + bias), apart from any chip or schedule."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -29,6 +29,8 @@ ActivationName = Annotated[str, BeforeValidator(_activation_name)]
 class Problem(Operator):
     INPUTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
     OUTPUT = "d"
+    SIZES: ClassVar[tuple[str, ...]] = ("m", "n", "k", "batch")
+    NEEDED: ClassVar[tuple[tuple[str, ...], ...]] = (("m",), ("n",), ("k",))
     FEATURES = (
         "alpha",
         "beta",

@@ -24,6 +24,9 @@ class Group(NamedTuple):
 class Grouped(Problem):
     """Along m, each group has its rows of A and D, and its own B. Along k, its part of k, and its own D."""
 
+    SIZES = ("group_rows", "group_depths", "m", "n", "k")
+    NEEDED = (("group_depths", "group_rows"), ("n",), ("m", "k"))
+
     op: Literal["grouped"] = Field("grouped", description="The operator.")  # type: ignore[assignment]
     group_rows: Lengths | None = Field(
         None, description="The rows of A that each group's own B multiplies. Zero is allowed. m is their sum."

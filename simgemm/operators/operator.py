@@ -28,6 +28,10 @@ class Operator(Values):
     INPUTS: ClassVar[tuple[str, ...]]
     """The names of all the arrays that it may take."""
     OUTPUT: ClassVar[str]
+    SIZES: ClassVar[tuple[str, ...]]
+    """The values that settle the shapes of its arrays."""
+    NEEDED: ClassVar[tuple[tuple[str, ...], ...]]
+    """A case must give one of each of these."""
     FEATURES: ClassVar[tuple[str, ...]] = ()
     """Values that only some kernels implement. The others refuse all but the default."""
 

@@ -151,7 +151,7 @@ def _kernel(family: type[AnyKernel]) -> Iterator[str]:
         for name, field in operator.model_fields.items()
         if name not in operator.FEATURES or name in family.features
     }
-    needed = dict.fromkeys("mnk", "needed")
+    needed = {either[-1]: "needed" for either in OPERATORS[family.ops[0]].NEEDED}
     yield _block("The problem's values", [_value(family, *each, needed) for each in common.items()], header)
     yield _block(
         "Short forms",
@@ -172,13 +172,17 @@ def _kernel(family: type[AnyKernel]) -> Iterator[str]:
 
 def _example(family: type[AnyKernel], archs: list[str]) -> tuple[dict[str, Any], str]:
     """The values that a large square problem gets, and where."""
+    sizes, text = dict.fromkeys("mnk", _EXAMPLE_SIZE), f"m = n = k = {_EXAMPLE_SIZE}"
+    if family.ops[0] == "attention":
+        sizes = {"heads": 32, "q_len": _EXAMPLE_SIZE, "head_dim": 128}
+        text = ", ".join(f"{name} = {size}" for name, size in sizes.items())
     for arch in archs:
         try:
-            values = {"arch": arch, "kernel": family} | dict.fromkeys("mnk", _EXAMPLE_SIZE)
+            values = {"arch": arch, "kernel": family} | sizes
             case = resolve(Layer(values, "an example"))
         except SimgemmError:
             continue
-        return case.values, f"; this is for m = n = k = {_EXAMPLE_SIZE} in f16 on {arch}"
+        return case.values, f"; this is for {text} in f16 on {arch}"
     return {}, ""
 
 

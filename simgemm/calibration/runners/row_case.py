@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from simgemm.calibration.case_tables import is_tiling, own_values
-from simgemm.cases.case import Case, Layer, read_request, resolve
-from simgemm.operators.gemm import Problem
+from simgemm.calibration.row_operators import operator_of
+from simgemm.cases.case import Case, Layer, named_operator, read_request, resolve
+from simgemm.kernels.shared.kernel import Kernel
+from simgemm.operators import OPERATORS
 from simgemm.program import Program
 
 
@@ -19,10 +21,17 @@ class RowCase(Case):
     gives_tiling: bool
 
 
+class _StandIn(Kernel[Any, Any]):
+    ops = tuple(OPERATORS)
+
+    def build(self, program: Program[Any]) -> None:
+        raise NotImplementedError
+
+
 def whole_case(layers: list[Layer], other_cells: Mapping[str, str]) -> RowCase:
     case = resolve(*layers)
     settled = {"kernel": case.values["kernel"], **case.kernel.params.model_dump()}
-    settled |= {"split_k": case.problem.split_k} if case.problem.split_k > 1 else {}
+    settled |= {"split_k": case.problem.split_k} if getattr(case.problem, "split_k", 1) > 1 else {}
     return RowCase(
         case.request,
         case.kernel,
@@ -39,10 +48,13 @@ def problem_case(layers: list[Layer], other_cells: Mapping[str, str], keeps_tili
         {name: value for name, value in own_values(layer).items() if keeps_tiling or not is_tiling(name)}
         for layer in layers
     ]
+    op = operator_of(
+        named_operator(layers), next((each["kernel"] for each in given[::-1] if "kernel" in each), None)
+    )
     request = read_request(
-        Layer({"arch": "toy", "kernel": "simple"}, "a stand-in"),
+        Layer({"arch": "toy", "kernel": _StandIn, "op": op}, "a stand-in"),
         *(
-            Layer({name: values[name] for name in values if name in Problem.model_fields}, layer.where)
+            Layer({name: values[name] for name in values if name in OPERATORS[op].model_fields}, layer.where)
             for values, layer in zip(given, layers, strict=True)
         ),
     )

@@ -1,4 +1,4 @@
-"""Times PyTorch's matrix products on any device that torch can use."""
+"""Times PyTorch's matrix products and attention on any device that torch can use."""
 
 import importlib
 import importlib.util
@@ -8,6 +8,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
+from simgemm.calibration.runners import torch_attention
 from simgemm.calibration.runners.runner import Runner, Timing
 from simgemm.calibration.runners.torch_timing import (
     CudaTimer,
@@ -68,7 +69,10 @@ class TorchRunner(Runner):
         ready: dict[int, Launch] = {}
         for index, case in enumerate(cases):
             try:
-                launch = _why_not(case.problem, self._device) or self._checked_launch(case.problem)
+                if case.problem.op == "attention":
+                    launch = torch_attention.checked_launch(case, self._device)
+                else:
+                    launch = _why_not(case.problem, self._device) or self._checked_launch(case.problem)
             except RuntimeError as error:
                 launch = f"torch failed: {str(error).splitlines()[0]}"
             if isinstance(launch, str):
@@ -118,10 +122,12 @@ class TorchRunner(Runner):
         return wrong_result(run()[..., rows, :], expected) or Launch(run, problem)
 
 
-def _seen(problem: Problem, kernels: list[dict[str, Any]]) -> dict[str, Any]:
+def _seen(problem: Any, kernels: list[dict[str, Any]]) -> dict[str, Any]:
     """What the profiler showed of the longest kernel, and the case values that follow from it."""
     if not kernels:
         return {}
+    if problem.op == "attention":
+        return torch_attention.seen(kernels)
     name, shown = kernels[0]["name"], kernels[0]["args"]
     threads, size = prod(shown["block"]), (problem.m, problem.n, problem.batch)
     values = values_of_launch(name, shown["grid"], threads, len(kernels), size) or {}

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from simgemm.calibration.runners import sustained_timing
 from simgemm.calibration.runners.runner import Timing
 from simgemm.numerics.formats import FORMATS
-from simgemm.operators.gemm import Problem
+from simgemm.operators.operator import Operator
 from simgemm.support.errors import SimgemmError
 
 _FLUSH_BYTES = 256 << 20
@@ -28,7 +28,7 @@ _MAX_RELATIVE_ERROR = 0.02
 
 class Launch(NamedTuple):
     run: Callable[[], object]
-    problem: Problem
+    problem: Operator
 
 
 class Repeats(NamedTuple):
@@ -93,7 +93,7 @@ class CudaTimer:
         self._torch, self._repeats = import_torch(), repeats
         self._flush = self._torch.ones(_FLUSH_BYTES // 4, device="cuda")
 
-    def prepare(self, problem: Problem) -> None:
+    def prepare(self, problem: Operator) -> None:
         if problem.l2 == "cold":
             self._flush.sum()
         idle_ms = min(max(problem.flops / _IDLE_FLOPS_PER_MS, _IDLE_MS[0]), _IDLE_MS[1])

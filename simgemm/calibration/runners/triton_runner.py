@@ -94,8 +94,15 @@ class TritonRunner(Runner):
             from simgemm.calibration.runners.triton_pointer_kernel import measure_cases
 
             yield from measure_cases(pointers, self._timer, compile_each)
+        attention = {
+            index: case for index, case in enumerate(cases) if case.kernel.name == "triton-attention"
+        }
+        if attention:
+            from simgemm.calibration.runners.triton_attention_kernel import measure_attention
+
+            yield from measure_attention(attention, self._timer, compile_each)
         for index, case in enumerate(cases):
-            if index in pointers:
+            if index in pointers or index in attention:
                 continue
             if reason := _why_not(case):
                 yield index, reason
@@ -133,7 +140,9 @@ class TritonRunner(Runner):
 def _why_not(case: Case) -> str | None:
     problem = case.problem
     if case.kernel.name != "triton-tma":
-        return f"the triton runner runs the kernels triton-tma and triton-pointer, not {case.kernel.name}"
+        return (
+            f"the triton runner runs the kernels triton-tma, -pointer and -attention, not {case.kernel.name}"
+        )
     if (problem.layout_a, problem.layout_b, problem.layout_c, problem.batch) != ("row", "column", "row", 1):
         return "the real kernel takes one batch with layout_a = row, layout_b = column and layout_c = row"
     if FORMATS[problem.dtype].is_integer or problem.acc_dtype != "f32":

@@ -67,7 +67,7 @@ def measure(
         raise SimgemmError(f"--runner is missing. Accepted: {', '.join(RUNNERS)}.")
     kind = runner_kind(runner)
     cases = CaseTable.read(path, flags)
-    cases.require("m", "n", "k", *(["arch"] if kind.tiling == "required" else []))
+    cases.require(*(["arch"] if kind.tiling == "required" else []))
     output = output or path.with_name(f"{path.stem}-measured.csv")
     writing.check_outputs([(output, writing.judged_later)], [path, *cases.named_files()], force)
     options = {"command": command, "time_pattern": time_pattern, "time_unit": time_unit, "timeout": timeout}

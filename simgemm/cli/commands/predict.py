@@ -30,7 +30,7 @@ def predict(
     paths, flags = files_and_flags(context.args)
     path = only_file(paths)
     cases = CaseTable.read(path, flags)
-    cases.require("arch", "m", "n", "k")
+    cases.require("arch")
     output = output or path.with_name(f"{path.stem}-predicted.csv")
     check_outputs([(output, predictions_file(cases))], [path, *cases.named_files()], force)
     for note in cases.notes():

@@ -1,100 +1,144 @@
 """Triton's fused attention with descriptor loads, as Triton 3.6 compiles it for Hopper."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from simgemm.arch import Arch
-from simgemm.kernels.shared.attention.limits import check_unsplit, check_wide_cache
+from simgemm.kernels.nvidia.attention.family import GROUP_ROWS, MMA_DEPTH, MOST_HEAD_DIM, AttentionKernel
+from simgemm.kernels.nvidia.threaded import block
+from simgemm.kernels.shared.attention.limits import check_head_sizes, check_unsplit, check_wide_cache
 from simgemm.kernels.shared.attention.recurrence import Recurrence
-from simgemm.kernels.shared.attention.row_sums import TRITON_SUMS
-from simgemm.kernels.shared.attention.softmax import OnlineSoftmax
-from simgemm.kernels.shared.attention.work import QueryTiles
-from simgemm.kernels.shared.kernel import Kernel
+from simgemm.kernels.shared.attention.row_sums import triton_sums
+from simgemm.kernels.shared.attention.softmax import OnlineSoftmax, Passes
+from simgemm.kernels.shared.attention.work import QueryTiles, parts_of
 from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import Array
 from simgemm.operators.attention import Attention
 from simgemm.operators.values import Size, Values
-from simgemm.program import Agent, Items, Program, Tile
+from simgemm.program import Agent, Items, Program, Ring, Tile
 from simgemm.program.index import Position
 from simgemm.support.errors import SimgemmError
-from simgemm.support.integers import round_up
+from simgemm.support.integers import ceil_div
 
-_WARP_THREADS = 32
-_WGMMA_M, _WGMMA_K = 64, 16
-_REGISTER_BYTES, _REGISTER_UNIT, _MAX_THREAD_REGISTERS = 4, 8, 255
-_PARTS = ("early", "clear", "masked")
-_RECURRENCE = Recurrence(TRITON_SUMS, "scaled")
+_SIZES = (16, 32, 64, 128, MOST_HEAD_DIM)
+_WARPS, _GROUP_WARPS = (1, 2, 4, 8, 16), 4
+_BOX_BYTES = 128
+_WIDE_SUMS, _MOST_WEIGHT_REGISTERS = 128, 32
+_MOST_SPILLS = 128
 
 
 class Params(Values):
-    tile_m: Size = Field(128, description="`BLOCK_M`: queries in a tile.")
-    tile_n: Size = Field(64, description="`BLOCK_N`: keys in a step.")
-    stages: Size = Field(3, le=64, description="`num_stages`.")
-    warps: Size = Field(description="`num_warps`: 4, 8 or 16.")
+    tile_m: Size = Field(description="`BLOCK_M`: queries in a tile.")
+    tile_n: Size = Field(description="`BLOCK_N`: keys in a step.")
+    stages: Size = Field(le=64, description="`num_stages`.")
+    warps: Size = Field(description="`num_warps`.")
 
 
-class TritonAttention(Kernel[Params, Attention]):
+class TritonAttention(AttentionKernel[Params]):
     """Triton's fused attention with TMA descriptor loads on Hopper."""
 
     name = "triton-attention"
-    ops = ("attention",)
     Params = Params
-    portable = False
     features = frozenset({"window", "q_lens", "kv_lens"})
     aliases = {"num_warps": "warps"}
 
     @classmethod
     def defaults(cls, problem: Attention, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            "warps": 4 if given.get("tile_m", 128) <= _WGMMA_M else 8,
-            "stages": 3 if problem.head_dim <= 128 else 2,
-        }
+        tile_m = given.get("tile_m", GROUP_ROWS)
+        tile_n = given.get("tile_n", 64 if problem.head_dim <= 128 else 32)
+        row_bytes = problem.head_dim * problem.element_bytes
+        room = (arch.capacity_bytes("smem") // (2 if tile_m <= GROUP_ROWS else 1) / row_bytes - tile_m) // (
+            2 * tile_n
+        )
+        warps = max(_GROUP_WARPS, tile_m // block.MMA_ROWS)
+        return {"tile_m": tile_m, "tile_n": tile_n, "stages": int(np.clip(room, 1, 3)), "warps": warps}
 
     @classmethod
     def search_space(
         cls, problem: Attention, arch: Arch, given: Mapping[str, Any]
     ) -> Iterator[dict[str, Any]]:
-        return combinations(given, tile_m=(64, 128), tile_n=(32, 64, 128), stages=(1, 2, 3, 4), warps=(4, 8))
+        for each in combinations(
+            given, tile_m=(64, 128), tile_n=(32, 64, 128), stages=(1, 2, 3, 4), warps=(4, 8)
+        ):
+            chosen = {**each, **given}
+            if "warps" in given or chosen["warps"] * block.MMA_ROWS <= max(chosen["tile_m"], GROUP_ROWS):
+                yield each
 
     def check(self) -> None:
         params, problem = self.params, self.problem
-        sizes = {"tile_m": params.tile_m, "tile_n": params.tile_n, "head_dim": problem.head_dim}
-        for name, size in sizes.items():
-            least = _WGMMA_M if name == "tile_m" else _WGMMA_K
-            if size & (size - 1) or not least <= size <= 256:
-                raise SimgemmError(
-                    f"{name} = {size} must be a power of two from {least} to 256 in {self.name}."
-                )
-        if problem.v_dim != problem.head_dim:
-            raise SimgemmError(
-                f"v_dim = {problem.v_dim}: {self.name} needs it to be head_dim = {problem.head_dim}."
-            )
-        if params.warps not in (4, 8, 16):
-            raise SimgemmError(f"warps = {params.warps} must be 4, 8 or 16: wgmma is issued by 4 warps.")
+        check_head_sizes(self.name, problem, [(size, size) for size in _SIZES])
         check_unsplit(self.name, problem)
         check_wide_cache(self.name, problem)
+        for name, accepted in (("tile_m", _SIZES), ("tile_n", _SIZES), ("warps", _WARPS)):
+            if (size := getattr(params, name)) not in accepted:
+                listed = ", ".join(map(str, accepted))
+                raise SimgemmError(
+                    f"{name} = {size} must be a power of two in {self.name}. Accepted: {listed}."
+                )
+        if self.spills > _MOST_SPILLS:
+            raise SimgemmError(
+                f"The tile does not fit registers: it needs {self.thread_registers} for each thread, and a "
+                f"thread has {self.thread_registers - self.spills}. Use more warps or a smaller tile."
+            )
+
+    @property
+    def uses_wgmma(self) -> bool:
+        return self.params.tile_m >= GROUP_ROWS and self.params.warps >= _GROUP_WARPS
+
+    @property
+    def warps_across(self) -> int:
+        """How many warps divide a row of scores."""
+        params = self.params
+        if self.uses_wgmma or params.tile_m >= self.problem.head_dim:
+            return 1
+        return min(params.warps, params.tile_n // block.MMA_COLUMNS)
+
+    @property
+    def copies(self) -> int:
+        """Warps beyond those that the rows need work the same scores out again."""
+        return max(1, self.params.warps * block.MMA_ROWS // (self.params.tile_m * self.warps_across))
+
+    @property
+    def thread_registers(self) -> int:
+        params, threads = self.params, self.params.warps * block.WARP_THREADS
+        sums = params.tile_m * self.problem.v_dim // threads
+        scores = params.tile_m * params.tile_n * self.copies // threads
+        # In a pipelined loop the last step's weights are still being read while the next scores are formed.
+        weights = min(scores // 2, _MOST_WEIGHT_REGISTERS) if params.stages > 1 else scores // 8
+        others = self.cost("other_registers") + self.cost("wide_registers") * (sums >= _WIDE_SUMS)
+        return sums + scores + weights + int(others)
+
+    @property
+    def spills(self) -> int:
+        of_core = self.arch.capacity_bytes("registers") // block.REGISTER_BYTES
+        most = min(block.MAX_THREAD_REGISTERS, of_core // (self.params.warps * block.WARP_THREADS))
+        return max(0, self.thread_registers - most)
 
     @property
     def blocks_per_core(self) -> int:
-        params, problem, arch = self.params, self.problem, self.arch
-        threads = params.warps * _WARP_THREADS
-        sums = params.tile_m * (problem.v_dim + 1.5 * params.tile_n) / threads
-        registers = min(
-            round_up(int(sums + self.cost("other_registers")), _REGISTER_UNIT), _MAX_THREAD_REGISTERS + 1
-        )
-        rows = params.tile_m + 2 * params.stages * params.tile_n
-        smem = rows * problem.head_dim * problem.element_bytes + self.cost("reserved_smem_bytes")
-        by_registers = arch.capacity_bytes("registers") / (registers * _REGISTER_BYTES * threads)
-        return max(
-            1,
-            int(min(arch.capacity_bytes("smem") / smem, by_registers, self.cost("max_warps") / params.warps)),
-        )
+        params, problem = self.params, self.problem
+        rows = params.tile_m + params.tile_n * (2 * params.stages if params.stages > 1 else 1)
+        # Its barriers take a little more.
+        smem = int(rows * problem.head_dim * problem.element_bytes + self.cost("reserved_smem_bytes")) + 1
+        registers = block.register_bytes(self.thread_registers - self.spills, params.warps)
+        taken = {"smem": smem, "registers": registers}
+        return block.blocks_per_core(self.arch, taken, params.warps, self.cost("max_warps"))
+
+    def caveats(self) -> list[str]:
+        if self.uses_wgmma and self.copies == 1:
+            return []
+        return ["no timed row had under 64 queries in a tile, under 4 warps, or under 16 queries for a warp"]
+
+    def softmax_trust(self) -> tuple[bool, str]:
+        return True, "every bit of 41 outputs recorded on an H100 with Triton 3.6"
 
     def details(self) -> dict[str, Any]:
-        return {"occupancy": {"blocks_per_sm": self.blocks_per_core}}
+        registers = {"registers": self.thread_registers - self.spills, "spills": self.spills}
+        return {"occupancy": {"blocks_per_sm": self.blocks_per_core} | registers}
 
     def source(self) -> str:
         params = self.params
@@ -105,28 +149,56 @@ class TritonAttention(Kernel[Params, Attention]):
         _Schedule(self, program)
 
 
+@cache
+def _recurrence(warps_across: int, guards: bool) -> Recurrence:
+    return Recurrence(triton_sums(warps_across), "scaled", guards=guards)
+
+
 class _Schedule:
-    """The steps without a mask and those with one are two loops, each pipelined by itself."""
+    """The steps with a mask and those without are loops of their own, each pipelined by itself."""
 
     def __init__(self, kernel: TritonAttention, program: Program[Attention]) -> None:
-        problem, params, arch = kernel.problem, kernel.params, kernel.arch
-        self.params, self.cost, self.ahead = params, kernel.cost, params.stages - 1
+        problem, params, arch, cost = kernel.problem, kernel.params, kernel.arch, kernel.cost
+        self.params, self.cost, self.ahead, self.parts = params, cost, params.stages - 1, parts_of(problem)
         self.load_pipe, self.store_pipe = arch.pipe_for("load"), arch.pipe_for("store")
-        self.matrix_pipe, self.size = arch.matrix_pipe(problem.dtype), problem.head_dim
+        self.size, self.copies, self.is_async = problem.head_dim, kernel.copies, kernel.uses_wgmma
+        self.matrix = (
+            arch.matrix_pipe(problem.dtype) if self.is_async else block.warp_pipe(arch, problem.dtype)
+        )
+        self.rows = GROUP_ROWS if self.is_async else block.MMA_ROWS
+        boxes = ceil_div(int(self.size * problem.element_bytes), _BOX_BYTES)
+        self.load_cycles = cost("load_cycles" if self.ahead else "serial_load_cycles") + boxes * cost(
+            "box_cycles"
+        )
+        self.softmax_cycles = cost("softmax_cycles") + kernel.spills * cost("spill_cycles")
+        self.step_cycles = cost("step_cycles") + cost("extra_group_cycles") * (params.warps > _GROUP_WARPS)
+
+        issuing = cost("issue_cycles") * params.warps / _GROUP_WARPS
+        self.crowding_cycles = kernel.crowding_cycles(params.tile_m, params.tile_n) + issuing
+
         work = QueryTiles(program, params.tile_m, params.tile_n, columns=self._steps_loaded_ahead)
         phase = program.phase(
             "attention", work, blocks=work.count, resident=kernel.blocks_per_core, dynamic=True
         )
-        self.m = (0, params.tile_m)
+        self.m, step = (0, params.tile_m), (params.tile_n, self.size)
         self.query = phase.ring("Q", "query", "smem", (params.tile_m, self.size))
-        self.key = phase.ring("K", "key", "smem", (params.tile_n, self.size), params.stages)
-        self.value = phase.ring("V", "value", "smem", (params.tile_n, self.size), params.stages)
+        self.key = phase.ring("K", "key", "smem", step, params.stages)
+        self.value = phase.ring(
+            "V", "value", "smem", step, params.stages, reuses=[self.key] * (not self.ahead)
+        )
         self.staging = phase.ring("O", "output", "smem", (params.tile_m, self.size), reuses=[self.query])
-        self.softmax = OnlineSoftmax(phase, _RECURRENCE, self.m, params.tile_n, "registers")
+        own = kernel.passes
+        passes = Passes(*(each * self.copies for each in own))._replace(rescale=own.rescale)
+        recurrence = _recurrence(kernel.warps_across, problem.may_hide_all)
+        self.softmax = OnlineSoftmax(
+            phase, recurrence, self.m, params.tile_n, "registers", passes, in_place=True
+        )
         phase.each_tile(self.issue)
 
     def _steps_loaded_ahead(self, items: Items) -> dict[str, Array]:
-        return {f"{part}_ahead": np.minimum(items.columns[f"{part}_steps"], self.ahead) for part in _PARTS}
+        return {
+            f"{part}_ahead": np.minimum(items.columns[f"{part}_steps"], self.ahead) for part in self.parts
+        }
 
     def issue(self, tile: Tile) -> None:
         warps = tile.agent("warps")
@@ -134,47 +206,58 @@ class _Schedule:
         warps.load(self.load_pipe, self.query[0], m=self.m, signal=self.query.full)
         self.softmax.begin(warps)
         warps.wait(self.query.full)
-        firsts: tuple[Position, ...] = (
-            0,
-            early := tile.column("early_steps"),
-            early + tile.column("clear_steps"),
-        )
-        for part, first in zip(_PARTS, firsts, strict=True):
-            steps, ahead = tile.column(f"{part}_steps"), tile.column(f"{part}_ahead")
-            with tile.loop(ahead) as counter:
-                self.load(warps, counter + first)
+        first: Position = 0
+        for part in self.parts:
+            steps, ahead, masked = tile.column(f"{part}_steps"), tile.column(f"{part}_ahead"), part != "clear"
+            if self.ahead:
+                warps.spend(self.params.stages * self.cost("stage_setup_cycles"))
+                with tile.loop(ahead) as counter:
+                    self._load(warps, counter + first, self.key, self.value)
             with tile.loop(steps - ahead) as counter:
-                self.step(warps, counter + first, part != "clear", True)
-            with tile.loop(ahead) as counter:
-                self.step(warps, counter + first + steps - ahead, part != "clear", False)
-            warps.drain(self.matrix_pipe)
+                self._step(warps, counter + first, masked, True)
+            if self.ahead:
+                with tile.loop(ahead) as counter:
+                    self._step(warps, counter + first + steps - ahead, masked, False)
+                warps.drain(self.matrix)
+            first += steps
         warps.spend(self.cost("epilogue_cycles"))
         self.softmax.finish(warps, self.staging[0])
         warps.store(self.store_pipe, self.staging[0], m=self.m)
 
-    def step(self, warps: Agent, step: Position, masked: bool, loads: bool) -> None:
+    def _step(self, warps: Agent, step: Position, masked: bool, loads: bool) -> None:
         softmax, keys = self.softmax, self.params.tile_n
         m, n = self.m, (step * keys, keys)
         if not self.ahead:
-            warps.drain(self.matrix_pipe)
-            self.load(warps, step)
+            self._load(warps, step, self.key)
         warps.wait(self.key.full)
-        warps.spend(self.cost("step_cycles"))
-        shape = (_WGMMA_M, keys, _WGMMA_K)
-        slots = (self.query[0], self.key[step], softmax.scores)
-        warps.mma(self.matrix_pipe, *slots, m=m, n=n, start="zero", instruction=shape, label="Q K")
+        warps.spend(self.step_cycles)
+        slots, shape = (self.query[0], self.key[step], softmax.scores), (self.rows, keys, MMA_DEPTH)
+        for _ in range(self.copies):
+            warps.mma(self.matrix, *slots, m=m, n=n, start="zero", instruction=shape, label="Q K")
         # This waits for the product with V of the step before too.
-        warps.drain(self.matrix_pipe)
+        warps.drain(self.matrix)
+        if not self.ahead:
+            self._load(warps, step, self.value)
+        warps.spend(self.softmax_cycles)
         softmax.step(warps, step * keys, masked)
         warps.wait(self.value.full)
-        shape = (_WGMMA_M, self.size, _WGMMA_K)
-        slots = (softmax.weights, self.value[step], softmax.acc)
-        warps.mma(self.matrix_pipe, *slots, m=m, n=n, instruction=shape, label="P V")
-        if loads and self.ahead:
-            self.load(warps, step + self.ahead)
+        slots, shape = (softmax.weights, self.value[step], softmax.acc), (self.rows, self.size, MMA_DEPTH)
+        warps.mma(self.matrix, *slots, m=m, n=n, instruction=shape, label="P V")
+        softmax.crowd(warps, self.crowding_cycles)
+        if not (self.ahead and self.is_async):
+            warps.drain(self.matrix)
+        if self.ahead and loads:
+            self._load(warps, step + self.ahead, self.key, self.value)
+        elif self.ahead:
+            # A load past the last key is predicated off, but its instructions still run.
+            warps.spend(2 * self.load_cycles)
 
-    def load(self, warps: Agent, step: Position) -> None:
-        n = (step * self.params.tile_n, self.params.tile_n)
-        warps.spend(self.cost("load_cycles"))
-        for ring in (self.key, self.value):
-            warps.load(self.load_pipe, ring[step], n=n, signal=ring.full)
+    def _load(self, warps: Agent, step: Position, *rings: Ring) -> None:
+        for ring in rings:
+            warps.spend(self.load_cycles)
+            warps.load(
+                self.load_pipe,
+                ring[step],
+                n=(step * self.params.tile_n, self.params.tile_n),
+                signal=ring.full,
+            )

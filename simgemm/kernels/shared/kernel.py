@@ -82,6 +82,10 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
         """What about this case lies outside the measurements behind the arch's error figure."""
         return []
 
+    def softmax_trust(self) -> tuple[bool, str]:
+        """For attention: whether a chip was shown to give the same bits, and the evidence or the doubt."""
+        return False, "the softmax's rounding was never compared with a chip's"
+
     def orders_its_adds(self) -> bool:
         """Whether its atomic adds to one place always meet in the same order."""
         return False

@@ -88,6 +88,7 @@ def add_combining(
     resident: int = 1,
     launches: bool = True,
     start_cycles: float = 0,
+    tile_cycles: float = 0,
     part_cycles: float = 0,
 ) -> None:
     """In tiles of `rows`. `parts` has each sequence's count, or 0 if it wrote its output itself."""
@@ -95,7 +96,7 @@ def add_combining(
     load, vector, store = load_pipe or arch.pipe_for("load"), arch.pipe_for("vector"), arch.pipe_for("store")
     rows = min(rows, program.output.shape[0])
     work = _Rows(program, rows, np.full(problem.batch, most) if parts is None else parts)
-    phase = program.phase("combine", work, resident=resident, launches=launches)
+    phase = program.phase("combine", work, resident=resident, looks_ahead=True, launches=launches)
     weights = phase.ring("part weights", "log sum", buffer, (rows, most))
     outputs = phase.ring("parts", "partial", buffer, (rows, problem.v_dim), _PARTS_IN_FLIGHT)
     total = phase.ring("combined", "output", buffer, (rows, problem.v_dim), dtype="f32")[0]
@@ -106,7 +107,7 @@ def add_combining(
 
     def issue(tile: Tile) -> None:
         agent, count = tile.agent("combiner"), tile.column("parts")
-        agent.spend(start_cycles)
+        agent.spend(tile_cycles + start_cycles * tile.first)
         agent.vector(vector, "minus infinity", [], every, n=(0, most))
         agent.drain(vector)
         with tile.loop(count) as part:

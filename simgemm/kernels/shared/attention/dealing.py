@@ -12,7 +12,10 @@ MAX_DEALT_TILES = 1 << 22
 
 
 class Dealt(Work):
-    """Each tile goes to the block that `owner` names, in the order listed. Give the phase `blocks`."""
+    """Each tile goes to the block that `owner` names, in the order listed. Give the phase `blocks`.
+
+    The column `is_first` marks each block's first tile.
+    """
 
     def __init__(self, items: Items, owner: Array, open_axes: str) -> None:
         self._items, self.open_axes, self.blocks = items, open_axes, int(owner.max()) + 1
@@ -24,16 +27,20 @@ class Dealt(Work):
 
     def locate(self, positions: Array) -> Items:
         rows = self._rows[positions]
-        return self._items.take(rows).only(rows >= 0)
+        return self._items.take(rows).changed(is_first=(positions < self.blocks) * 1).only(rows >= 0)
+
+
+def check_dealable(tiles: int) -> None:
+    if tiles > MAX_DEALT_TILES:
+        raise SimgemmError(
+            f"The case has {tiles:,} tiles; the limit for this kernel's scheduler is "
+            f"{MAX_DEALT_TILES:,}. Time fewer sequences or heads, and scale the result."
+        )
 
 
 def all_tiles(work: Work) -> Items:
     """In order, without the gaps."""
-    if work.count > MAX_DEALT_TILES:
-        raise SimgemmError(
-            f"The case has {work.count:,} tiles; the limit for this kernel's scheduler is "
-            f"{MAX_DEALT_TILES:,}. Time fewer sequences or heads, and scale the result."
-        )
+    check_dealable(work.count)
     items = work.locate(np.arange(work.count))
     return items.take(items.real)
 

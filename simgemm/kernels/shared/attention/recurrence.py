@@ -90,7 +90,7 @@ class Recurrence:
             masked("mask, raise top", self.raise_top, 1),
             masked("weigh", self.weigh, 0),
             Function("add weights", self.add_weights, 2),
-            Function("rescale", lambda _, output, state: output * state[:, SHRINK], 2),
+            Function("rescale", self.rescale, 2),
             Function("rescale, add", lambda _, output, state, part: output * state[:, SHRINK] + part, 3, 2),
             Function("normalise", self.normalise, 2),
             Function("log sum", self.log_sum),
@@ -122,6 +122,9 @@ class Recurrence:
     def add_weights(self, site: Site, state: Array, weights: Array) -> Array:
         totals = self.sums.add(state[:, TOTALS], state[:, SHRINK], weights)
         return np.hstack((state[:, : TOTALS.start], totals))
+
+    def rescale(self, site: Site, output: Array, state: Array) -> Array:
+        return np.asarray(output * state[:, SHRINK])
 
     def normalise(self, site: Site, output: Array, state: Array) -> Array:
         total = self.sums.gather(state[:, TOTALS])

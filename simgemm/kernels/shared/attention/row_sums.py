@@ -36,8 +36,14 @@ def butterfly(totals: Array, *distances: int) -> Array:
     return totals[:, :1]
 
 
-def _whole_row_each_step(total: Array, shrink: Array, weights: Array) -> Array:
-    return fma(total, shrink, butterfly(one_by_one(by_lane(weights, 4, 2)), 2, 1))
+def triton_sums(warps_across: int) -> RowSums:
+    """Each step's whole row: four lanes of a warp, then the warps that divide its keys."""
+    distances = [2, 1, *(4 << bit for bit in reversed(range(warps_across.bit_length() - 1)))]
+
+    def add(total: Array, shrink: Array, weights: Array) -> Array:
+        return fma(total, shrink, butterfly(one_by_one(by_lane(weights, 4 * warps_across, 2)), *distances))
+
+    return RowSums(1, add)
 
 
 def _onto_each_lane(totals: Array, shrink: Array, weights: Array) -> Array:
@@ -46,5 +52,4 @@ def _onto_each_lane(totals: Array, shrink: Array, weights: Array) -> Array:
     return one_by_one(lanes)
 
 
-TRITON_SUMS = RowSums(1, _whole_row_each_step)
 FLASH_SUMS = RowSums(4, _onto_each_lane, lambda totals: butterfly(totals, 2, 1))

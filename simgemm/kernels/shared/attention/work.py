@@ -11,6 +11,8 @@ from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
 
 _MOST_SCRIPTS = 3
+_ROWS_FOR_ONE_SCRIPT = 4
+"""Among so many tiles, the short last one's query and output are priced as a whole one's."""
 
 
 class QueryTiles(Work):
@@ -33,11 +35,13 @@ class QueryTiles(Work):
         splits: int = 1,
         order: str = "qshb",
         least_steps: int = 0,
+        tile_v: int | None = None,
         columns: Callable[[Items], Mapping[str, Array]] = lambda items: {},
     ) -> None:
         """`order` names what counts fastest first, of query tiles, splits, heads and the batch.
 
-        A "Q" takes the query tiles from the last. Tiles past a sequence's end are gaps.
+        A "Q" takes the query tiles from the last. Tiles past a sequence's end are gaps. With `tile_v`,
+        neighbouring tiles divide the output's columns.
         """
         self.problem = problem = program.problem
         if problem.group % packed:
@@ -47,12 +51,23 @@ class QueryTiles(Work):
         self.tile_m, self.tile_n, self.packed, self.splits = tile_m, tile_n, packed, splits
         self._order, self._least_steps, self._more_columns = order, least_steps, columns
         self.rows, self.heads = ceil_div(problem.q_len * packed, tile_m), problem.heads // packed
-        self.count = self.rows * splits * self.heads * problem.batch
+        self._tile_v = min(tile_v or problem.v_dim, problem.v_dim)
+        self._across = ceil_div(problem.v_dim, self._tile_v)
+        self.count = self.rows * splits * self.heads * problem.batch * self._across
         self._queries, self._keys = problem.lengths
         heights = np.unique(self._queries * packed % tile_m) if problem.q_lens else ()
         self.open_axes = "mn" if len(heights) >= _MOST_SCRIPTS else "n"
 
     def locate(self, positions: Array) -> Items:
+        positions, across = np.divmod(positions, self._across)
+        items = self._locate(positions)
+        if self._across == 1:
+            return items
+        v0 = across * self._tile_v
+        items = items.changed(v0=v0, v=np.minimum(self.problem.v_dim - v0, self._tile_v))
+        return items.changed(**self._more_columns(items))
+
+    def _locate(self, positions: Array) -> Items:
         sizes, at = {"q": self.rows, "s": self.splits, "h": self.heads, "b": self.problem.batch}, {}
         for axis in self._order.lower():
             positions, at[axis] = np.divmod(positions, sizes[axis])
@@ -107,5 +122,27 @@ class QueryTiles(Work):
             clear_steps=clear,
             masked_steps=steps - early - clear,
         )
+        if self.rows >= _ROWS_FOR_ONE_SCRIPT:
+            items = items.changed(script_m=ones * self.tile_m)
         items = items.changed(**self._more_columns(items))
         return items.only(m > 0) if problem.q_lens else items
+
+
+PARTS = ("early", "clear", "masked")
+
+
+def steps_between(items: Items, from_start: int, from_end: int) -> dict[str, Array]:
+    """Columns `inner_early` and so on: each part's steps, less those issued outside the loops."""
+    columns, start = {}, items.steps * 0
+    for part in PARTS:
+        stop = start + items.columns[f"{part}_steps"]
+        columns[f"inner_{part}"] = np.maximum(
+            np.minimum(stop, items.steps - from_end) - np.maximum(start, from_start), 0
+        )
+        start = stop
+    return columns
+
+
+def parts_of(problem: Attention) -> tuple[str, ...]:
+    """Those that some tile may have, in the order of the keys."""
+    return PARTS if problem.window else PARTS[1:]

@@ -1,0 +1,1 @@
+"""The schedules and rules that Hopper's attention kernels share."""
