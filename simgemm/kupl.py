@@ -1,7 +1,8 @@
 """KUPL's matrix programming interface in Python: the same calls give the values and the cycles."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar, Token
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -56,11 +57,13 @@ class Tensor:
 class TiledMma:
     atom: Atom
     k: int
+    repeats: tuple[int, ...] = (1, 1)
 
 
 @dataclass(frozen=True)
 class TiledStore:
     atom: Atom
+    repeats: tuple[int, ...] = (1, 1)
 
 
 class Core:
@@ -88,7 +91,9 @@ class Core:
         _current.reset(self._entered.pop())
 
     def _multiply(self, atom: Atom, a: Array, b: Array, c: Array) -> float:
+        """ZA holds one atom, so of several, all but the last are stored on the way."""
         goes_on = self._filled_by is not None and self._filled_by.store_name == atom.store_name
+        goes_on = goes_on and self._za is not None and self._za.shape == c.shape
         level = level_holding(self._arch, a.nbytes + b.nbytes + c.nbytes)
         self._za = matmul(
             a,
@@ -100,25 +105,36 @@ class Core:
             instruction_k=atom.step_k,
         )
         self._filled_by = atom
-        return self._spend(atom, a.shape[1], level)
+        atoms = c.size // (atom.m * atom.n)
+        return self._spend(atom, a.shape[1], level, atoms) + self._spend(atom, 0, level, atoms - 1)
 
     def _store(self, atom: Atom, d: Tensor) -> float:
-        if self._filled_by is None:
+        if self._filled_by is None or self._za is None:
             raise SimgemmError("There is nothing in ZA to store. Call tensor_tiled_mma first.")
         if self._filled_by.store_name != atom.store_name:
             raise SimgemmError(
                 f"{atom.store_name} cannot store what {self._filled_by.name} left in ZA. "
                 f"Accepted: {self._filled_by.store_name}."
             )
+        if (held := self._za.shape) != d.layout.extents:
+            raise SimgemmError(
+                f"The store covers {d.layout.extents}, but the last MMA gave {held}. Give its atom_shape "
+                "the MMA's m and n."
+            )
         d[...] = self._za
         return self._spend(atom, 0, level_holding(self._arch, d[...].nbytes))
 
-    def _spend(self, atom: Atom, depth: int, level: str) -> float:
+    def _spend(self, atom: Atom, depth: int, level: str, times: int = 1) -> float:
+        if not times:
+            return 0
         arch, is_store = self._arch, not depth
         loads_c = atom.loads_c and not is_store
         call = Call(arch, arch.model_dump_json(), atom, depth, (level, level, level), loads_c, is_store)
-        # The store goes on in the streaming mode that the multiply started.
-        cycles = run_program(body_of(call)).cycles - is_store * arch.start_cycles
+        # All goes on in the streaming mode that the first multiply started.
+        cycles = (
+            times * (run_program(body_of(call)).cycles - arch.start_cycles)
+            + (not is_store) * arch.start_cycles
+        )
         self.cycles += cycles
         return cycles
 
@@ -151,31 +167,33 @@ def make_tensor(data: Array, layout: Layout) -> Tensor:
 
 
 def make_tiled_mma(atom: str, atom_shape: tuple[Mode, ...] = (1, 1, 1)) -> TiledMma:
-    """An MMA atom, such as "MMA_32x16x512_F64F64F64", repeated (1, 1, k) times."""
+    """An MMA atom, such as "MMA_32x16x512_F64F64F64", repeated (m, n, k) times."""
     found = atom_named(atom, "given to make_tiled_mma")
-    if (k := found.k * atom_repeats(atom_shape, "given to make_tiled_mma")) > MAX_DIMENSION:
-        raise SimgemmError(f"atom_shape = {atom_shape} makes k = {k}; the limit is {MAX_DIMENSION}.")
-    return TiledMma(found, k)
+    *repeats, k = atom_repeats(atom_shape, "given to make_tiled_mma")
+    for axis, size in zip("mnk", (found.m * repeats[0], found.n * repeats[1], found.k * k), strict=True):
+        if size > MAX_DIMENSION:
+            raise SimgemmError(
+                f"atom_shape = {atom_shape} makes {axis} = {size}; the limit is {MAX_DIMENSION}."
+            )
+    return TiledMma(found, found.k * k, tuple(repeats))
 
 
 def make_tiled_store(atom: str, atom_shape: tuple[Mode, ...] = (1, 1)) -> TiledStore:
-    """A store atom, such as "STORE_32x16_F64"."""
-    if not isinstance(atom_shape, tuple | list) or tuple(atom_shape) != (1, 1):
-        raise SimgemmError(
-            f"A store's atom_shape must be (1, 1), not {atom_shape}: the atom covers all of ZA."
-        )
-    return TiledStore(store_atom_named(atom, "given to make_tiled_store"))
+    """A store atom, such as "STORE_32x16_F64", repeated (m, n) times."""
+    where = "given to make_tiled_store"
+    return TiledStore(store_atom_named(atom, where), atom_repeats(atom_shape, where, "mn"))
 
 
 def tensor_tiled_mma(tiled_mma: TiledMma, d: Tensor, a: Tensor, b: Tensor, c: Tensor) -> float:
     """Load C into ZA and add A B there; returns the cycles. D is not written until `tensor_tiled_store`."""
     _require(tiled_mma, TiledMma, "The first argument", "make_tiled_mma")
     atom, k = tiled_mma.atom, tiled_mma.k
-    layout_a, layout_b, layout_c = atom.call_layouts(k)
-    _check("D", d, layout_c, atom.acc_dtype, atom.name)
-    _check("A", a, layout_a, atom.dtype, atom.name)
-    _check("B", b, layout_b, atom.dtype, atom.name)
-    _check("C", c, layout_c, atom.acc_dtype, atom.name)
+    whole = _repeated(atom, tiled_mma.repeats)
+    layout_a, layout_b, layout_c = whole.call_layouts(k)
+    _check("D", d, [layout_c], atom.acc_dtype, atom.name)
+    _check("A", a, [layout_a, atom.packed_a(whole.m, k)], atom.dtype, atom.name)
+    _check("B", b, [layout_b, atom.packed_b(k, whole.n)], atom.dtype, atom.name)
+    _check("C", c, [layout_c], atom.acc_dtype, atom.name)
     return _core()._multiply(atom, a[...], b[...], c[...])
 
 
@@ -183,7 +201,9 @@ def tensor_tiled_store(tiled_store: TiledStore, d: Tensor) -> float:
     """Write ZA to D; returns the cycles."""
     _require(tiled_store, TiledStore, "The first argument", "make_tiled_store")
     atom = tiled_store.atom
-    _check("D", d, atom.call_layouts(atom.k)[2], atom.acc_dtype, atom.store_name)
+    _check(
+        "D", d, _repeated(atom, tiled_store.repeats).call_layouts(atom.k)[2:], atom.acc_dtype, atom.store_name
+    )
     if not d.storage.flags.writeable:
         raise SimgemmError("D's data is read-only. Accepted: a numpy array that can be written.")
     return _core()._store(atom, d)
@@ -200,17 +220,23 @@ def _core() -> Core:
     return core
 
 
+def _repeated(atom: Atom, repeats: tuple[int, ...]) -> Atom:
+    return replace(atom, m=atom.m * repeats[0], n=atom.n * repeats[1])
+
+
 def _require(value: object, kind: type, what: str, maker: str) -> None:
     if not isinstance(value, kind):
         raise SimgemmError(f"{what} must come from {maker}, but it is a {type(value).__name__}.")
 
 
-def _check(name: str, tensor: Tensor, layout: Layout, dtype: str, atom_name: str) -> None:
+def _check(name: str, tensor: Tensor, layouts: Sequence[Layout], dtype: str, atom_name: str) -> None:
     _require(tensor, Tensor, name, "make_tensor")
     accepted = [FORMATS[dtype].storage, *([np.dtype(np.uint16)] if dtype == "bf16" else [])]
     if tensor.storage.dtype not in accepted:
         raise SimgemmError(
             f"{name} holds {tensor.storage.dtype}, but {atom_name} needs {' or '.join(map(str, accepted))}."
         )
-    if tensor.layout.extents != layout.extents or not np.array_equal(tensor._offsets, layout.offsets()):
-        raise SimgemmError(f"{name} has the layout {tensor.layout}, but {atom_name} needs {layout}.")
+    if tensor.layout.extents != layouts[0].extents or not any(
+        np.array_equal(tensor._offsets, each.offsets()) for each in layouts
+    ):
+        raise SimgemmError(f"{name} has the layout {tensor.layout}, but {atom_name} needs {layouts[0]}.")

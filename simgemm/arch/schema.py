@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from simgemm.numerics.formats import format_named
+from simgemm.numerics.formats import FORMATS, format_named
 from simgemm.support.errors import SimgemmError, unknown
 
 FORMAT_VERSION = 2
@@ -344,7 +344,7 @@ class Arch(Record):
     def peak_tflops(self, dtype: str) -> float:
         pipe = self.pipes[self.matrix_pipe(dtype)]
         units = -(-self.cores // pipe.shared_by_cores)
-        return 2 * pipe.macs_per_cycle[dtype] * units * self.clock_mhz / 1e6
+        return FORMATS[dtype].flops_per_mac * pipe.macs_per_cycle[dtype] * units * self.clock_mhz / 1e6
 
     def capacity_bytes(self, buffer: str) -> int:
         if buffer not in self.buffers:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.numerics.formats import Array, Format, format_named, format_stored_as
+from simgemm.numerics.formats import FORMATS, Array, Format, format_named, format_stored_as
 from simgemm.numerics.rounding import round_to
 from simgemm.support.errors import SimgemmError
 
@@ -27,7 +27,7 @@ def as_array(given: Any, name: str) -> Array:
         what = repr(given) if isinstance(given, str) else f"of type {array.dtype}"
         raise SimgemmError(
             f"{name} is {what}. Accepted: a numpy array or a torch tensor of float64, float32, float16, "
-            "bfloat16, float8_e4m3fn, float8_e5m2, float4_e2m1fn or integers."
+            "bfloat16, float8_e4m3fn, float8_e5m2, float4_e2m1fn, complex64 or integers."
         )
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
@@ -50,6 +50,10 @@ def read_as(array: Array, target: Format, name: str) -> Array:
     if array.dtype == target.storage:
         with np.errstate(invalid="ignore"):
             return array.astype(target.carrier, copy=False)
+    if array.dtype.kind == "c":
+        raise SimgemmError(f"{name} is complex, which {target.name} cannot hold. Use dtype = cf32.")
+    if target.is_complex:
+        return read_as(array, FORMATS["f32"], name).astype(target.carrier)
     carrier = np.empty(array.shape, target.carrier)
     flat, source = carrier.reshape(-1), array.reshape(-1)
     for first in range(0, array.size, _ELEMENTS_AT_ONCE):

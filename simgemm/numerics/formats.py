@@ -32,6 +32,15 @@ class Format:
         return self.storage_name.startswith("int") and not self.block
 
     @property
+    def is_complex(self) -> bool:
+        return self.storage_name.startswith("complex")
+
+    @property
+    def flops_per_mac(self) -> int:
+        """Real ones."""
+        return 8 if self.is_complex else 2
+
+    @property
     def is_fixed_point(self) -> bool:
         """MXINT8's elements are stored as integers, and count in steps of 1/64."""
         return self.storage_name.startswith("int") and bool(self.block)
@@ -54,6 +63,8 @@ class Format:
     @cached_property
     def carrier(self) -> np.dtype[Any]:
         """The type that holds every value exactly and that compiled loops take."""
+        if self.is_complex:
+            return self.storage
         return np.dtype(np.int32 if self.is_integer else np.float64 if self.bits == 64 else np.float32)
 
 
@@ -62,6 +73,7 @@ FORMATS = {
     for entry in (
         Format("f64", 64, "float64", 52, -1022),
         Format("f32", 32, "float32", 23, -126),
+        Format("cf32", 64, "complex64", 23, -126),
         Format("tf32", 32, "float32", 10, -126),
         Format("hf32", 32, "float32", 10, -126),
         Format("f16", 16, "float16", 10, -14),
@@ -84,6 +96,7 @@ FORMATS = {
 _SPELLINGS = {
     "f64": ("fp64", "float64", "double"),
     "f32": ("fp32", "float32", "float", "single"),
+    "cf32": ("c32", "complex64", "complex<float>"),
     "tf32": ("tfloat32",),
     "f16": ("fp16", "float16", "half"),
     "bf16": ("bfloat16",),

@@ -49,7 +49,7 @@ def to_storage(values: Array, target: Format) -> Array:
     with np.errstate(invalid="ignore"):
         if target.is_fixed_point:
             return np.ldexp(values, target.fraction_bits).astype(target.storage)
-        if not target.is_integer:
+        if not (target.is_integer or target.is_complex):
             # The sign of a fresh NaN differs between processors.
             values = np.where(np.isnan(values), np.abs(values), values)
         if target.name == "bf16":

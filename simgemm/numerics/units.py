@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.numerics.chains import FmaChain, Narrowing, PairChain
+from simgemm.numerics.complex_chain import ComplexChain
 from simgemm.numerics.formats import Array
 from simgemm.numerics.fused_step import FusedStep, WidenedStep
 from simgemm.numerics.rule import Factor, Rule
@@ -106,6 +107,7 @@ def _declared(why: str, hf32: Narrowing) -> Entries:
         | _entries("tf32", "f32", FmaChain("f32", Narrowing(10)), trust)
         | _entries("hf32", "f32", FmaChain("f32", hf32), trust)
         | _entries("f64", "f64", FmaChain("f64"), trust)
+        | _entries("cf32", "cf32", ComplexChain(), trust)
         | _entries(
             "int8 int4", "int32", FmaChain("int32"), "declared model: integer sums are exact, and wrap"
         )

@@ -8,10 +8,11 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from simgemm.numerics.activations import ACTIVATIONS
 from simgemm.numerics.formats import FORMATS, Format, format_named
 from simgemm.operators.operator import Operand, Operator
-from simgemm.operators.values import MAX_BATCH, Duty, LayoutName, Size, TypeName, Warmth
+from simgemm.operators.values import MAX_BATCH, MAX_DIMENSION, Duty, LayoutName, Size, TypeName, Warmth
 from simgemm.support.errors import SimgemmError, unknown
 
 MAX_SPLITS = 1024
+_AXES = {"a": "mk", "b": "kn", "c": "mn"}
 _MXFP8 = {"mxfp8", "mxfp8_e5m2"}
 SCALE_GROUPS = tuple(f"scale_group_{axis}" for axis in "mnk")
 
@@ -23,6 +24,7 @@ def _activation_name(value: Any, info: ValidationInfo) -> str:
     return name
 
 
+Stride = Annotated[int, Field(ge=0, le=MAX_DIMENSION**2)]
 ActivationName = Annotated[str, BeforeValidator(_activation_name)]
 
 
@@ -58,6 +60,16 @@ class Problem(Operator):
     layout_a: LayoutName = Field("row", description="How the m x k matrix A lies in memory.")
     layout_b: LayoutName = Field("row", description="How the k x n matrix B lies in memory.")
     layout_c: LayoutName = Field("row", description="How C and D lie in memory.")
+    lda: Size | None = Field(
+        None, description="Elements from one row of A to the next, or one column. No gap by default."
+    )
+    ldb: Size | None = Field(None, description="The same for B.")
+    ldc: Size | None = Field(None, description="The same for C and D.")
+    batch_stride_a: Stride | None = Field(
+        None, description="Elements from one batch's A to the next one's. At 0, all share one."
+    )
+    batch_stride_b: Stride | None = Field(None, description="The same for B.")
+    batch_stride_c: Stride | None = Field(None, description="The same for C and D, but never 0.")
     alpha: float = Field(1.0, description="The factor of A B.")
     beta: float = Field(0.0, description="The factor of C. At 0, C is not read.")
     has_bias: bool = Field(False, description="Whether a vector of n values is added to each row.")
@@ -90,6 +102,8 @@ class Problem(Operator):
         if source.is_integer:
             has_scales = any(values.get(name) is not None for name in SCALE_GROUPS)
             accumulator, output = "int32", "bf16" if has_scales else "int32"
+        elif source.is_complex:
+            accumulator = output = source.name
         else:
             accumulator = "f64" if source.bits == 64 else "f32"
             output = "bf16" if source.bits <= 8 else "f32" if source.bits == 32 else source.name
@@ -105,13 +119,15 @@ class Problem(Operator):
                 f"dtype {a.name} and dtype_b {self.dtype_b} cannot mix. Accepted with {a.name}: "
                 f"{', '.join(partners)}."
             )
-        accumulators = ("int32",) if a.is_integer else ("f64",) if a.bits == 64 else ("f32", "f16")
+        accumulators = ("int32",) if a.is_integer else (a.name,) if a.bits == 64 else ("f32", "f16")
         if self.acc_dtype not in accumulators:
             raise SimgemmError(
                 f"acc_dtype {self.acc_dtype} cannot hold {a.name} sums. Accepted: {', '.join(accumulators)}."
             )
         outputs: tuple[str, ...] = ("f64", "f32", "f16", "bf16", "e4m3", "e5m2")
-        if a.is_integer:
+        if a.is_complex:
+            outputs = (a.name,)
+        elif a.is_integer:
             outputs = ("f32", "f16", "bf16") if self.dequantizes else ("int32", "int8")
         for name in ("out_dtype", "c_dtype"):
             if getattr(self, name) not in outputs:
@@ -123,8 +139,55 @@ class Problem(Operator):
             raise SimgemmError(
                 f"activation = {self.activation} needs a float out_dtype, not {self.out_dtype}."
             )
+        if a.is_complex and (self.has_scales or self.activation != "none"):
+            raise SimgemmError(f"{a.name} is complex, so it takes no scales and no activation.")
         self._check_scales()
+        for operand in _AXES:
+            self._check_strides(operand)
         return self
+
+    def _check_strides(self, operand: str) -> None:
+        pitch, stride = self._given_strides(operand)
+        if pitch is None and stride is None:
+            return
+        if (layout := getattr(self, f"layout_{operand}")) not in ("row", "column"):
+            raise SimgemmError(f"layout_{operand} = {layout} has no ld{operand} or batch_stride_{operand}.")
+        lines, length = self._lines(operand)
+        if (pitch := pitch or length) < length:
+            raise SimgemmError(
+                f"ld{operand} = {pitch} is less than the {length} in a {layout} of {operand.upper()}."
+            )
+        if stride is None or self.batch == 1 or (stride == 0 and operand != "c"):
+            return
+        span = pitch * (lines - 1) + length
+        # Matrices may also lie side by side in each row, as the heads of one projection do.
+        if stride < span and not length <= stride <= (pitch - length) / (self.batch - 1):
+            raise SimgemmError(
+                f"batch_stride_{operand} = {stride} makes the matrices overlap: each spans {span} elements."
+            )
+
+    def _given_strides(self, operand: str) -> tuple[int | None, int | None]:
+        return getattr(self, f"ld{operand}"), getattr(self, f"batch_stride_{operand}")
+
+    def _lines(self, operand: str) -> tuple[int, int]:
+        """How many contiguous rows or columns "a", "b" or "c" has, and their length."""
+        rows, columns = (getattr(self, axis) for axis in _AXES[operand])
+        return (rows, columns) if getattr(self, f"layout_{operand}") == "row" else (columns, rows)
+
+    def strides(self, operand: str) -> tuple[int, int]:
+        """Elements from one of those to the next, and from one batch to the next."""
+        (pitch, stride), (lines, length) = self._given_strides(operand), self._lines(operand)
+        pitch = pitch or length
+        return pitch, pitch * lines if stride is None or self.batch == 1 else stride
+
+    @property
+    def is_strided(self) -> bool:
+        """Whether some operand is not packed."""
+        lines = map(self._lines, _AXES)
+        return any(
+            self.strides(each) != (length, count * length)
+            for each, (count, length) in zip(_AXES, lines, strict=True)
+        )
 
     def _check_scales(self) -> None:
         if not self.has_scales:
@@ -186,6 +249,11 @@ class Problem(Operator):
         ):
             yield "mixed_mx", f"{types}: the kernel {{}} does not mix MX formats."
         yield from super().needs()
+        if self.is_strided:
+            yield (
+                "strides",
+                "The kernel {} takes packed matrices only. Leave lda, ldb, ldc and batch_stride_* out.",
+            )
         if self.scales_output:
             yield "output_scales", "The kernel {} has no scales that cover all of k. Give scale_group_k."
         if self.dequantizes:
@@ -203,11 +271,16 @@ class Problem(Operator):
         return self.batch
 
     def operands(self) -> Iterator[Operand]:
-        yield Operand("a", "mk", self.dtype, self.layout_a)
-        yield Operand("b", "kn", self.dtype_b, self.layout_b)
-        yield Operand("d", "mn", self.out_dtype, self.layout_c)
+        for operand in self._operands_of_one_batch():
+            is_shared = self.batch > 1 and getattr(self, f"batch_stride_{operand.name[-1]}", None) == 0
+            yield operand._replace(matrices=1, chosen_by="shared") if is_shared else operand
+
+    def _operands_of_one_batch(self) -> Iterator[Operand]:
+        yield Operand("a", "mk", self.dtype, self.layout_a, pitch=self.lda)
+        yield Operand("b", "kn", self.dtype_b, self.layout_b, pitch=self.ldb)
+        yield Operand("d", "mn", self.out_dtype, self.layout_c, pitch=self.ldc)
         if self.beta:
-            yield Operand("c", "mn", self.c_dtype, self.layout_c)
+            yield Operand("c", "mn", self.c_dtype, self.layout_c, pitch=self.ldc)
         if self.has_bias:
             yield Operand("bias", "1n", self.epilogue_dtype)
         if block := FORMATS[self.dtype].block:
@@ -228,7 +301,7 @@ class Problem(Operator):
 
     @property
     def flops(self) -> int:
-        return 2 * self.batch * self.m * self.n * self.k
+        return FORMATS[self.dtype].flops_per_mac * self.batch * self.m * self.n * self.k
 
     @property
     def operand_bytes(self) -> tuple[float, float, float]:
@@ -240,7 +313,8 @@ class Problem(Operator):
     @property
     def least_bytes(self) -> float:
         """Each input read once and the output written once."""
-        return self.batch * sum(self.operand_bytes)
+        copies = (1 if self._given_strides(operand)[1] == 0 else self.batch for operand in _AXES)
+        return sum(count * size for count, size in zip(copies, self.operand_bytes, strict=True))
 
 
 def partners_of(a: Format) -> list[str]:

@@ -22,6 +22,8 @@ class Operand(NamedTuple):
     matrices: int | None = None
     """By default, the operator's."""
     chosen_by: str = "batch"
+    pitch: int | None = None
+    """Elements from one row, or one column, to the next. By default there is no gap."""
 
 
 class Operator(Values):

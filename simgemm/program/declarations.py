@@ -18,8 +18,12 @@ class Declarations(Generic[OperatorT]):
         self.problem, self.arch = problem, arch
         self.watch: Watcher | None = None
         self.tensors: dict[str, Tensor] = {}
-        for name, axes, dtype, layout, groups, matrices, chosen_by in problem.operands():
+        for name, axes, dtype, layout, groups, matrices, chosen_by, pitch in problem.operands():
             tensor = self.describe(name, axes, dtype, layout, groups)
+            if pitch:
+                tensor = replace(
+                    tensor, layout=Layout(tensor.shape, (pitch, 1) if layout == "row" else (1, pitch))
+                )
             if matrices is not None:
                 tensor = replace(tensor, matrices=matrices, chosen_by=chosen_by)
             self.tensors[name] = tensor

@@ -18,7 +18,8 @@ TileOrder = Callable[[Array, int, int], tuple[Array, Array]]
 """From positions in the order, and the grid's rows and columns, to each position's row and column."""
 
 _CHUNK = 1 << 18
-_ZERO_BY_DEFAULT = ("batch", "m0", "n0", "k0", "v0", "plane", "variant")
+_ZERO_BY_DEFAULT = ("batch", "m0", "n0", "k0", "v0", "plane", "variant", "shared")
+"""`shared` chooses the one matrix of an operand that all batches share."""
 
 
 class Items:

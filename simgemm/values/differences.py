@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simgemm.numerics.complex_chain import as_pairs
 from simgemm.numerics.formats import Array
 
 
@@ -20,6 +21,8 @@ def count_differences(one: Array, other: Array) -> Differences | None:
     """None if the shapes or types differ, so that there is nothing to compare bit by bit."""
     if (one.shape, one.dtype) != (other.shape, other.dtype):
         return None
+    if one.dtype.kind == "c":
+        one, other = as_pairs(one), as_pairs(other)
     unsigned = np.dtype(f"u{one.itemsize}")
     differs = one.view(unsigned) != other.view(unsigned)
     left, right = one[differs], other[differs]

@@ -36,6 +36,8 @@ def _unit(program: AnyProgram, tensor: Tensor) -> float:
 def _draw(random: np.random.Generator, tensor: Tensor, count: int) -> Array:
     """The MX formats follow the data of the PTO samples."""
     held = tensor.format
+    if held.is_complex:
+        return random.standard_normal(2 * count, np.float32).view(held.carrier)
     if held.is_integer:
         limit = 1 << min(held.bits, 8) - 1
         return random.integers(-limit, limit, count)

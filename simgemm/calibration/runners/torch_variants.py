@@ -27,7 +27,7 @@ _Call = tuple[Callable[[], Any], Any, Any]
 
 
 def is_variant(problem: Problem) -> bool:
-    return isinstance(problem, Grouped) or problem.has_scales or problem.widens_b
+    return isinstance(problem, Grouped) or problem.has_scales or problem.widens_b or problem.is_strided
 
 
 def checked_variant(problem: Problem, device: str) -> Launch | str:
@@ -49,6 +49,8 @@ def _why_not(problem: Problem) -> str | None:
         return (
             "torch's grouped and quantised products are timed with no alpha, beta, bias, activation or batch"
         )
+    if problem.is_strided:
+        return "torch is timed on packed matrices"
     if not {problem.layout_a, problem.layout_b} <= {"row", "column"} or problem.layout_c != "row":
         return "torch takes row or column inputs and gives a row output"
     if isinstance(problem, Grouped):

@@ -39,13 +39,23 @@ AtomName = Annotated[str, BeforeValidator(lambda name, info: atom_named(name, _o
 StoreName = Annotated[
     str, BeforeValidator(lambda name, info: store_atom_named(name, _origin(info)).store_name)
 ]
-AtomShape = Annotated[str, BeforeValidator(lambda shape, info: f"1x1x{atom_repeats(shape, _origin(info))}")]
+AtomShape = Annotated[str, BeforeValidator(lambda shape, info: _text(atom_repeats(shape, _origin(info))))]
+StoreShape = Annotated[
+    str, BeforeValidator(lambda shape, info: _text(atom_repeats(shape, _origin(info), "mn")))
+]
+
+
+def _text(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
 
 
 class Params(Values):
     atom: AtomName = Field(description="The MMA atom, such as `MMA_32x16x512_F64F64F64`.")
-    atom_shape: AtomShape = Field(description="1x1xk: how often one call repeats the atom along k.")
+    atom_shape: AtomShape = Field(
+        description="How often one call repeats the atom along m, n and k, such as 1x1x4."
+    )
     store_atom: StoreName = Field(description="The store atom, which must have the MMA atom's shape.")
+    store_atom_shape: StoreShape = Field(description="The same for the store, along m and n. It must agree.")
     za_tiles: Size = Field(
         description="ZA tiles in use. With fewer than the atom's, a call covers less of D."
     )
@@ -79,7 +89,6 @@ class KuplMma(Kernel[Params]):
         "MATRIX_K": "k",
     }
     refusals = {
-        "store_atom_shape": "KUPL implements only (1, 1), so there is nothing to choose.",
         "tiled_mma": "give its two parts, atom and atom_shape.",
         "tiled_store": "give its store_atom.",
         **{f"shape_{name}": "the shapes follow from m, n and k." for name in "abc"},
@@ -92,18 +101,24 @@ class KuplMma(Kernel[Params]):
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         atom, in_use = _atoms(problem, given)
-        is_one_atom = problem.m <= atom.m and problem.n <= atom.n and problem.batch * problem.split_k == 1
+        down, across = _repeats(given)
+        is_one_atom = (
+            problem.m <= atom.m * down
+            and problem.n <= atom.n * across
+            and problem.batch * problem.split_k == 1
+        )
         threads = given.get("threads", 1) if is_one_atom else _threads(problem, arch, given)
-        block = ranked_blocks(problem, arch, in_use, threads, _with_depth(atom, given))[0]
+        block = ranked_blocks(problem, arch, in_use, threads, _with_sides(atom, given))[0]
         return block._asdict() | {
             "atom": atom.name,
-            "atom_shape": (1, 1, ceil_div(block.tile_k, atom.k)),
+            "atom_shape": (down, across, ceil_div(block.tile_k, atom.k)),
+            "store_atom_shape": (down, across),
             "store_atom": atom.store_name,
             "za_tiles": atom.za_tiles,
             "threads": threads,
             # Cores whose reads can merge then work on a square of tiles.
             "group_m": isqrt(min(threads, max(level.merge_cores for level in arch.memory.values()))),
-            "expand_atoms": is_one_atom and problem.k <= _MOST_EXPANDED_K,
+            "expand_atoms": is_one_atom and problem.k * down * across <= _MOST_EXPANDED_K,
         }
 
     @classmethod
@@ -118,7 +133,7 @@ class KuplMma(Kernel[Params]):
         threads = _threads(problem, arch, given)
         for chosen in combinations(given, atom=twins, threads={threads, arch.cores}):
             atom, in_use = _atoms(problem, {**given, **chosen})
-            blocks = ranked_blocks(problem, arch, in_use, chosen["threads"], _with_depth(atom, given))
+            blocks = ranked_blocks(problem, arch, in_use, chosen["threads"], _with_sides(atom, given))
             searched = _BLOCKS_SEARCHED if chosen["threads"] == threads else _LIKELIEST_BLOCKS
             for rank, block in enumerate(islice(blocks, searched)):
                 has_bands = block.tile_m < problem.m and block.tile_n < problem.n
@@ -141,7 +156,16 @@ class KuplMma(Kernel[Params]):
             )
         reason = f"{atom.name} on {params.za_tiles} ZA tiles is {atom.m} x {atom.n} x {atom.k}"
         check_multiples(params, reason, tile_m=atom.m, tile_n=atom.n, tile_k=atom.k)
-        if (depth := atom.k * atom_repeats(params.atom_shape)) != params.tile_k:
+        down, across, repeats = atom_repeats(params.atom_shape)
+        if params.store_atom_shape != _text((down, across)):
+            raise SimgemmError(
+                f"store_atom_shape = {params.store_atom_shape} cannot store atom_shape = "
+                f"{params.atom_shape}. Accepted: {down}x{across}."
+            )
+        if down * across > 1:
+            reason = f"atom_shape = {params.atom_shape} covers {whole.m * down} x {whole.n * across}"
+            check_multiples(params, reason, tile_m=whole.m * down, tile_n=whole.n * across)
+        if (depth := atom.k * repeats) != params.tile_k:
             raise SimgemmError(
                 f"tile_k = {params.tile_k} and atom_shape = {params.atom_shape} conflict: that shape of "
                 f"{atom.name} is {depth} deep. Give one of them."
@@ -199,6 +223,8 @@ class KuplMma(Kernel[Params]):
     def objections(self) -> Iterator[str]:
         if not self._is_kupls:
             yield f"it has no {self.atom.m} x {self.atom.n} atom for {self.problem.dtype}"
+        if self.params.store_atom_shape != "1x1":
+            yield "its released code repeats an atom only along k"
 
     def source(self) -> str:
         params, atom = self.params, self.atom
@@ -268,10 +294,20 @@ def _threads(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> int:
     return int(given.get("threads", 1 if is_small or pipe.shared_by_cores >= arch.cores else arch.cores))
 
 
-def _with_depth(atom: Atom, given: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_sides(atom: Atom, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The sides of the tile that follow from the atom's shapes: with more than one atom, it is one call."""
+    down, across = _repeats(given)
+    sides = {"tile_m": atom.m * down, "tile_n": atom.n * across} if down * across > 1 else {}
     if "atom_shape" in given:
-        return {"tile_k": atom.k * atom_repeats(given["atom_shape"]), **given}
-    return given
+        sides["tile_k"] = atom.k * atom_repeats(given["atom_shape"])[2]
+    return {**sides, **given}
+
+
+def _repeats(given: Mapping[str, Any]) -> tuple[int, ...]:
+    """Along m and n."""
+    if "atom_shape" in given:
+        return atom_repeats(given["atom_shape"])[:2]
+    return atom_repeats(given.get("store_atom_shape", "1x1"), axes="mn")
 
 
 def _in_cpp(what: str, mode: Mode) -> str:

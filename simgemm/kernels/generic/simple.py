@@ -41,7 +41,7 @@ class Simple(Kernel[Params]):
     name = "simple"
     ops = ("gemm", "grouped")
     Params = Params
-    features = frozenset({"split_k"})
+    features = frozenset({"split_k", "strides"})
 
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:

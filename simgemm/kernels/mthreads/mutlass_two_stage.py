@@ -21,6 +21,7 @@ from simgemm.kernels.shared.alignment import (
     contiguous_axis,
     threads_tile_a_copy,
 )
+from simgemm.kernels.shared.dequantizing import check_groups_of_scales
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.mutlass_names import (
     ALIASES,
@@ -31,6 +32,7 @@ from simgemm.kernels.shared.mutlass_names import (
 from simgemm.kernels.shared.rough_tiles import likeliest_tiles
 from simgemm.kernels.shared.space import combinations
 from simgemm.kernels.shared.split_k import add_reduction
+from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
@@ -43,12 +45,25 @@ _TENSOR_TILES = ((256, 256), (256, 128), *_SIMT_TILES)
 
 
 class MutlassTwoStage(Kernel[TwoStageParams]):
-    """MUTLASS's two-stage main loop: SIMT for f32, and MP22's tensor unit for the other types."""
+    """MUTLASS's two-stage main loop: SIMT for f32 and cf32, and MP22's tensor unit for the other types."""
 
     name = NAME
     Params = TwoStageParams
     portable = False
-    features = frozenset({"alpha", "beta", "has_bias", "activation", "split_k"})
+    features = frozenset(
+        {
+            "alpha",
+            "beta",
+            "has_bias",
+            "activation",
+            "split_k",
+            "strides",
+            "output_scales",
+            "dequantize",
+            "scale_group_m",
+            "scale_group_n",
+        }
+    )
     aliases = {**ALIASES, "AlignmentA": "alignment", "AlignmentB": "alignment"}
     refusals = {
         **REFUSALS,
@@ -120,6 +135,7 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
             raise SimgemmError(f"stages = {params.stages}: {self.name} always has 2. Accepted: 2, auto.")
         if problem.acc_dtype == "f16":
             raise SimgemmError(f"acc_dtype = f16: {self.name} sums {problem.dtype} in f32.")
+        check_groups_of_scales(problem, params)
         side = SIMT_THREADS_ALONG if self.simt else max(1, int(self.cost("mma_side")))
         unit = "threads" if self.simt else "matrix instruction"
         reason = f"the tile must suit the {side} x {side} {unit}"
@@ -155,6 +171,8 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
     def objections(self) -> Iterator[str]:
         problem, params, readers = self.problem, self.params, self.readers
         yield from objections_to_problem(problem)
+        if FORMATS[problem.dtype].is_complex:
+            yield "its builder and its library have no complex kernel"
         if problem.dtype != problem.dtype_b:
             yield "A and B must have one type"
         threads = readers.number * (1 if self.simt else _WARP_THREADS)

@@ -21,7 +21,7 @@ from simgemm.kernels.nvidia.specialized.weights import machete_tiling
 from simgemm.kernels.nvidia.threaded import tilings as multistage
 from simgemm.kernels.nvidia.threaded.block import copy_pipe
 from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts
-from simgemm.kernels.shared.dequantizing import side_in_groups
+from simgemm.kernels.shared.dequantizing import check_groups_of_scales, holds_groups_of_scales
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.mutlass_names import ALIASES, REFUSALS, beyond_printed_code
 from simgemm.kernels.shared.space import combinations
@@ -50,6 +50,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             "has_bias",
             "activation",
             "narrow_b",
+            "strides",
             "output_scales",
             "dequantize",
             "split_k",
@@ -289,12 +290,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
                 f"tile_k = {params.tile_k} must divide the {depth} of k that share a scale, "
                 "or be a multiple of them."
             )
-        for axis in "mn":
-            if not _holds_whole_groups(problem, dict(params), axis):
-                group, side = getattr(problem, f"scale_group_{axis}"), getattr(params, f"tile_{axis}")
-                raise SimgemmError(
-                    f"scale_group_{axis} = {group} must divide tile_{axis} = {side}, or be a multiple of it."
-                )
+        check_groups_of_scales(problem, params)
 
 
 def _library_tiling(chip: Chip, values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -315,19 +311,8 @@ def _library_tiling(chip: Chip, values: Mapping[str, Any], given: Mapping[str, A
     if given.keys() & {"consumers", "persistent"}:
         del chosen["schedule"]
     chosen |= given
-    return (
-        chosen if ranked_tilings(chip, {**values, **chosen}) and _holds_whole_groups(problem, chosen) else {}
-    )
-
-
-def _holds_whole_groups(problem: Problem, values: Mapping[str, Any], axes: str = "mn") -> bool:
-    return all(
-        side_in_groups(
-            values[f"tile_{axis}"], getattr(problem, axis), getattr(problem, f"scale_group_{axis}")
-        )
-        == values[f"tile_{axis}"]
-        for axis in axes
-    )
+    suits = all(holds_groups_of_scales(problem, axis, chosen[f"tile_{axis}"]) for axis in "mn")
+    return chosen if suits and ranked_tilings(chip, {**values, **chosen}) else {}
 
 
 def _is_mp31(chip: Chip) -> bool:
@@ -337,7 +322,7 @@ def _is_mp31(chip: Chip) -> bool:
 def _plain_side(problem: Problem, axis: str) -> int:
     """At least 128, in whole groups of scales."""
     group = getattr(problem, f"scale_group_{axis}") or 1
-    return 128 if side_in_groups(128, getattr(problem, axis), group) == 128 else round_up(128, lcm(64, group))
+    return 128 if holds_groups_of_scales(problem, axis, 128) else round_up(128, lcm(64, group))
 
 
 def _check_problem(problem: Problem, arch: Arch) -> None:

@@ -18,8 +18,9 @@ def contiguous_axis(problem: Problem, operand: str) -> str:
 def access_bytes(problem: Problem, operands: str = "ab") -> int:
     """The widest access that the pitches of these operands allow. "c" stands for C and D."""
     pitches = (
-        ceil(getattr(problem, contiguous_axis(problem, operand)) * _element_bytes(problem, operand))
+        ceil(stride * _element_bytes(problem, operand))
         for operand in operands
+        for stride in problem.strides(operand)
     )
     return gcd(WIDEST_ACCESS_BYTES, *pitches)
 
@@ -45,7 +46,12 @@ def check_multiples(params: Values, reason: str, **steps: int) -> None:
 def check_alignment(problem: Problem, operands: str, needed_bytes: int, rule: str, remedy: str) -> None:
     for operand in operands:
         axis, step = contiguous_axis(problem, operand), int(needed_bytes / _element_bytes(problem, operand))
-        if step and getattr(problem, axis) % step:
+        for name, stride in zip(
+            (f"ld{operand}", f"batch_stride_{operand}"), problem.strides(operand), strict=True
+        ):
+            if step and stride % step and getattr(problem, name):
+                raise SimgemmError(f"{name} = {stride} must be a multiple of {step}: {rule}. {remedy}")
+        if step and problem.strides(operand)[0] % step:
             raise SimgemmError(
                 f"{axis} = {getattr(problem, axis)} must be a multiple of {step}: it is the contiguous "
                 f"extent of the {getattr(problem, f'layout_{operand}')}-major {operand.upper()}, and {rule}. "

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from itertools import product
 
+from simgemm.operators.gemm import Problem
+from simgemm.operators.values import Values
 from simgemm.program import Agent, Phase, Ring, Slot
+from simgemm.support.errors import SimgemmError
 
 Span = tuple[int, int]
 
@@ -20,6 +23,19 @@ def side_in_groups(side: int, extent: int, group: int | None) -> int:
     if not group or group >= extent:
         return side
     return side - side % group or next(each for each in range(side, 0, -1) if group % each == 0)
+
+
+def holds_groups_of_scales(problem: Problem, axis: str, side: int) -> bool:
+    return side_in_groups(side, getattr(problem, axis), getattr(problem, f"scale_group_{axis}")) == side
+
+
+def check_groups_of_scales(problem: Problem, params: Values) -> None:
+    for axis in "mn":
+        if not holds_groups_of_scales(problem, axis, side := getattr(params, f"tile_{axis}")):
+            group = getattr(problem, f"scale_group_{axis}")
+            raise SimgemmError(
+                f"scale_group_{axis} = {group} must divide tile_{axis} = {side}, or be a multiple of it."
+            )
 
 
 class Dequantizer:

@@ -28,7 +28,7 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     """False if it runs only on archs that have a `[kernels.NAME]` table for it."""
     features: ClassVar[frozenset[str]] = frozenset()
     """Which it implements of the values alpha, beta, has_bias, activation, split_k, scale_group_m/n/k and
-    promote_k, and of the kinds of product narrow_b, mixed_mx, output_scales and dequantize."""
+    promote_k, and of the kinds of product narrow_b, mixed_mx, output_scales, dequantize and strides."""
     aliases: ClassVar[Mapping[str, str]] = {}
     """Its vendor's names for case values."""
     refusals: ClassVar[Mapping[str, str]] = {}

@@ -20,6 +20,8 @@ ALIASES = {
     "ElementAccumulator": "acc_dtype",
     "accum": "acc_dtype",
     "LayoutD": "layout_c",
+    "ldd": "ldc",
+    "batch_stride_d": "batch_stride_c",
 }
 
 REFUSALS = {
@@ -35,7 +37,10 @@ REFUSALS = {
     **dict.fromkeys(
         ("TiledMma", "inst_m", "inst_n", "inst_k"), "the instruction follows from the type and the tile."
     ),
-    **{f"Stride{operand}": "matrices are packed; give their layouts." for operand in "ABCD"},
+    **{
+        f"Stride{operand}": f"give ld{own} and batch_stride_{own}."
+        for operand, own in zip("ABCD", "abcc", strict=True)
+    },
     **{
         f"{name}{operand}": "copies are modelled by their bytes and alignment, not thread by thread."
         for name in ("GmemTiledCopy", "SmemLayoutAtom", "SmemCopyAtom")
@@ -47,6 +52,7 @@ _TYPES = {
     "f32": "float",
     "tf32": "float",
     "f64": "double",
+    "cf32": "{}::complex<float>",
     "f16": "{}::half_t",
     "bf16": "{}::bfloat16_t",
     "e4m3": "{}::float_e4m3_t",
@@ -64,6 +70,7 @@ def beyond_printed_code(problem: Problem) -> Iterator[str]:
     kinds = {
         "a grouped GEMM": problem.op != "gemm",
         "an activation": problem.activation != "none",
+        "matrices that are not packed": problem.is_strided,
         "narrow weights": problem.widens_b,
         "a dequantising epilogue": problem.scales_output or problem.dequantizes,
     }

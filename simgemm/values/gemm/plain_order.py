@@ -56,7 +56,7 @@ class Operands:
         return a, b
 
     def _factor(self, name: str, batch: int, *spans: slice) -> Factor:
-        scales = None
+        scales, batch = None, batch % len(self.inputs[name])
         if tensor := self.tensors.get(f"scale_{name}"):
             rows, columns = (
                 np.arange(span.start, span.stop) // group * (axis != "1")

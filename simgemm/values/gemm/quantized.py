@@ -64,6 +64,8 @@ def quantization_error(
     a, b = (
         np.broadcast_to(arrays[name], inputs[name].shape) if name in names else inputs[name] for name in "ab"
     )
+    if problem.batch > 1:
+        a, b = (np.broadcast_to(each, (problem.batch, *each.shape[1:])) for each in (a, b))
     squared_error = squared_size = largest = 0.0
     for of_a, of_b, of_d in _products(problem):
         with np.errstate(all="ignore"):

@@ -13,6 +13,8 @@ from math import sqrt
 import numpy as np
 
 from simgemm.numerics.activations import ACTIVATIONS
+from simgemm.numerics.chains import FmaChain
+from simgemm.numerics.complex_chain import as_pairs, as_rotations
 from simgemm.numerics.formats import FORMATS, Array, Format
 from simgemm.numerics.rounding import round_to
 from simgemm.numerics.rule import Loss
@@ -38,9 +40,22 @@ def check_output(program: Program, inputs: Mapping[str, Array], output: Array) -
 
 def check_product(plain: PlainOrder, output: Array, adds_to_d: bool = False) -> Iterator[Checked]:
     """With `adds_to_d`, each split of k and each sum of them is rounded to D's type."""
+    if output.dtype.kind == "c":
+        plain, output = _in_real_terms(plain.operands), as_pairs(output)
     for patch in plain.operands.patches(_PATCH_SIDE):
         found, reference = output[patch].astype(np.float64), _Reference(plain, patch, adds_to_d)
         yield Checked(found, reference.exact, reference.accepts(found))
+
+
+def _in_real_terms(operands: Operands) -> PlainOrder:
+    problem, real = operands.problem, FORMATS["f32"]
+    types = dict.fromkeys(("dtype", "dtype_b", "acc_dtype", "out_dtype", "c_dtype"), real.name)
+    wider = problem.model_copy(update={"n": 2 * problem.n, "k": 2 * problem.k, **types})
+    tensors = {name: replace(tensor, format=real) for name, tensor in operands.tensors.items()}
+    inputs = {
+        name: (as_rotations if name == "b" else as_pairs)(each) for name, each in operands.inputs.items()
+    }
+    return PlainOrder(Operands(wider, tensors, inputs), FmaChain(real.name))
 
 
 class _Reference:

@@ -130,14 +130,14 @@ def _find(kind: str, atoms: dict[str, Atom], name: object, where: str) -> Atom:
     raise unknown(kind, name, atoms, where)
 
 
-def atom_repeats(shape: Any, where: str = "") -> int:
-    """The k of an atom shape (1, 1, k), given as three numbers or as text such as "1x1x4"."""
+def atom_repeats(shape: Any, where: str = "", axes: str = "mnk") -> tuple[int, ...]:
+    """How often an atom is repeated along each axis, given as numbers or as text such as "1x1x4"."""
     parts = shape if isinstance(shape, list | tuple) else re.split(r"[x,]", str(shape).lower().strip(" ()[]"))
     sizes = [str(part).strip() for part in parts]
-    if len(sizes) != 3 or sizes[:2] != ["1", "1"] or not re.fullmatch(r"[1-9][0-9]{0,7}", sizes[2]):
+    if len(sizes) != len(axes) or not all(re.fullmatch(r"[1-9][0-9]{0,7}", size) for size in sizes):
         place = f" ({where})" if where else ""
         raise SimgemmError(
-            f"atom_shape = {shape!r}{place} must be (1, 1, k), such as 1x1x4, with k from 1 to 99999999: "
-            "an atom fills ZA, so it can only be repeated along k."
+            f"{'store_' * (axes == 'mn')}atom_shape = {shape!r}{place} must be ({', '.join(axes)}), such as "
+            f"{'x'.join('124'[: len(axes)])}, each from 1 to 99999999."
         )
-    return int(sizes[2])
+    return tuple(map(int, sizes))

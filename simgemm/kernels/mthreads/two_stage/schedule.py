@@ -8,6 +8,7 @@ from simgemm.kernels.shared.loops import walk
 from simgemm.kernels.shared.orders import transposed
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
 from simgemm.kernels.shared.split_k import split_grid
+from simgemm.numerics.formats import FORMATS
 from simgemm.program import Program, Tile
 from simgemm.program.index import Position
 from simgemm.program.work import row_major
@@ -30,7 +31,11 @@ class Schedule:
 
         threads = readers.number * (1 if readers.simt else self.cost("warp_threads"))
         # The fragments of two k-blocks take at most two more stages' worth.
-        register_bytes = int(4 * m * n + 3 * stage_bytes + 4 * threads * self.cost("other_registers"))
+        register_bytes = int(
+            FORMATS[problem.acc_dtype].bytes * m * n
+            + 3 * stage_bytes
+            + 4 * threads * self.cost("other_registers")
+        )
         room = arch.capacity_bytes("registers")
         strips_bytes = 2 * m * n if problem.beta else 0
         resident = int(

@@ -11,7 +11,7 @@ from simgemm.kernels.nvidia.specialized.chip import Chip
 from simgemm.kernels.nvidia.specialized.params import NAME, Choices
 from simgemm.kernels.nvidia.specialized.tiling import accumulator_bytes_of_group, groups_for, stages_that_fit
 from simgemm.kernels.shared.alignment import access_bytes
-from simgemm.kernels.shared.dequantizing import side_in_groups
+from simgemm.kernels.shared.dequantizing import holds_groups_of_scales
 from simgemm.kernels.shared.space import covering
 from simgemm.numerics.formats import FORMATS, Array
 from simgemm.operators.grouped import LIST_OF_AXIS, Grouped
@@ -58,8 +58,7 @@ def _legal_tiles(chip: Chip, values: Mapping[str, Any]) -> Iterator[_Facts]:
     sides = tall | {width for _, each in widths for width in each}
     choices = []
     for axis in "mn":
-        group = getattr(problem, f"scale_group_{axis}") or 1
-        usable = [side for side in sides if side_in_groups(side, getattr(problem, axis), group) == side]
+        usable = [side for side in sides if holds_groups_of_scales(problem, axis, side)]
         enough = {
             *covering(usable, getattr(problem, axis)),
             *covering(tall & {*usable}, getattr(problem, axis)),
