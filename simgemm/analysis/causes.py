@@ -133,7 +133,7 @@ def _even_shares(trace: Trace) -> list[float]:
     ops = [(op, runs) for phase in program.phases for op, runs in phase.op_runs.items() if op.kind == "mma"]
     prices = {op: price_of(op, arch) for op, _ in ops}
     held = sum(runs * prices[op].hold_cycles for op, runs in ops)
-    useful = program.problem.flops / 2 / peak_macs_per_cycle
+    useful = program.problem.macs / peak_macs_per_cycle
     padded = sum(max(op.macs, prices[op].array_macs) * runs for op, runs in ops) / peak_macs_per_cycle
     shares = list(accumulate([useful, padded, held / units], max))
     return [*shares, shares[-1] / trace.clock_share]

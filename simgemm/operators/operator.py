@@ -87,6 +87,10 @@ class Operator(Values):
         return 0
 
     @property
+    def macs(self) -> float:
+        return self.flops / FORMATS[self.dtype].flops_per_mac
+
+    @property
     def element_bytes(self) -> float:
         """The size of one element of the type that it multiplies."""
         return FORMATS[self.dtype].bytes

@@ -55,4 +55,5 @@ def operands_for(arrays: Mapping[str, Any], op: str | None) -> Operands:
 
 def verify_output(program: AnyProgram, inputs: Arrays, output: Array) -> Verification:
     parts = HANDLING[program.problem.op].check_output(program, inputs, output)
-    return summed_up(parts, output.size - program.problem.padding_elements, program.output.format)
+    numbers = (output.size - program.problem.padding_elements) * (1 + program.output.format.is_complex)
+    return summed_up(parts, numbers, program.output.format)

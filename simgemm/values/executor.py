@@ -132,7 +132,7 @@ def _run_phase(program: AnyProgram, phase: AnyPhase, memory: GlobalMemory) -> li
                 raise DeadlockError(f"Deadlock in the phase {phase.name!r}.")
 
     size = phase.blocks if _waits_across_grid(phase) else phase.cluster
-    worth_threads = program.problem.flops / 2 >= _THREADED_MACS_PER_OP * phase.op_count
+    worth_threads = program.problem.macs >= _THREADED_MACS_PER_OP * phase.op_count
     # Atomic adds of different blocks must meet in one order every time.
     in_one_order = any(op.adds for op in phase.op_runs)
     threads = min(thread_count(), phase.blocks // size) if worth_threads and not in_one_order else 1

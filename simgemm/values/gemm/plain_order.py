@@ -83,7 +83,7 @@ class PlainOrder:
                 round_to(total.astype(FORMATS[problem.epilogue_dtype].carrier), target), target
             )
 
-        run_jobs("Multiplying", problem.flops / 2, self.operands.patches(_PATCH_SIDE), work, thread_count())
+        run_jobs("Multiplying", problem.macs, self.operands.patches(_PATCH_SIDE), work, thread_count())
         return output
 
     def sum_of(self, patch: Patch, acc: Array, advance: Advance) -> Array:
