@@ -156,7 +156,7 @@ def _check_whole_product(program: AnyProgram) -> None:
     elements = output.matrices * prod(output.shape) - problem.padding_elements
     for done, needed, what in (
         (stored, elements, f"stores {{}} of the {{}} elements of {output.name}"),
-        (products, problem.flops // 2, "issues {} of the {} multiply-adds"),
+        (products, int(problem.macs), "issues {} of the {} multiply-adds"),
     ):
         if done < needed:
             raise SimgemmError(
