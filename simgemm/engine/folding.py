@@ -22,7 +22,9 @@ FEWEST_OPS_TO_FOLD = 4_000
 MOST_OPS_IN_DOUBT = 5_000_000
 """A fold that is in doubt gives way to a run of at most so many ops."""
 
-_AIMED_OPS, _MOST_OPS = 8_000, 1_000_000
+_MOST_RAGGED_OPS_IN_DOUBT = 250_000
+
+_AIMED_OPS, _MOST_OPS, _MOST_RAGGED_OPS = 8_000, 1_000_000, 100_000
 _CLASSES, _MOST_CLASSES, _FEWEST_CLASSES = 8, 24, 2
 _WAVES, _ALIKE_WAVES, _FEWEST_WAVES = 32, 10, 4
 _ALIKE = 0.01
@@ -59,7 +61,7 @@ class Fold(NamedTuple):
             )
             if starts[tiles.chains.firsts].max() - room_from > _IDLE_PLACE * cycles:
                 return True
-        if self.is_exact or tiles.phase.cores == 1:
+        if self.is_exact or tiles.phase.cores == 1 or _evens_out(tiles.phase):
             return False
         # Where cores wait for a shared link, the time hangs on how all of them drift apart.
         slack = 1 - np.bincount(core, self.costs.own).max() / cycles
@@ -98,7 +100,8 @@ class Folder:
         waves = min(phase.waves, _ALIKE_WAVES if self._waves_are_alike() else _WAVES)
         classes = min(max(_AIMED_OPS / (ops_a_wave * phase.waves), _CLASSES), _MOST_CLASSES, self._units)
         # Very long tiles have little effect on those beside and after them.
-        if (excess := ops_a_wave * waves * classes / _MOST_OPS) > 1 and phase.op_count > MOST_OPS_IN_DOUBT:
+        excess = ops_a_wave * waves * classes / (_MOST_RAGGED_OPS if _evens_out(phase) else _MOST_OPS)
+        if excess > 1 and (phase.op_count > MOST_OPS_IN_DOUBT or _evens_out(phase)):
             waves, classes = (
                 max(int(waves / excess**0.7), _FEWEST_WAVES),
                 max(classes / excess**0.3, _FEWEST_CLASSES),
@@ -151,6 +154,10 @@ def may_fold(phase: AnyPhase, replayed: Survey) -> bool:
     """Blocks that wait for each other across the grid can only be run all together."""
     scopes = (each.scope for each in replayed.table.semaphores)
     return phase.op_count > FEWEST_OPS_TO_FOLD and "grid" not in scopes
+
+
+def _evens_out(phase: AnyPhase) -> bool:
+    return phase.work.is_ragged and phase.op_count > _MOST_RAGGED_OPS_IN_DOUBT
 
 
 def _dispatched(phase: AnyPhase, block: Array, cost: Array) -> Array:

@@ -18,6 +18,8 @@ class GroupTiles(Work):
     empty group along m has no tiles. One along k has tiles whose k is 0, which must still write D.
     """
 
+    is_ragged = True
+
     def __init__(
         self,
         problem: Grouped,

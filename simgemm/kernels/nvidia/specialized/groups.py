@@ -16,7 +16,7 @@ from simgemm.operators.grouped import Grouped
 from simgemm.program import Items, Program, Tile, WorkList
 from simgemm.support.integers import ceil_div
 
-_SMALL_SIDE = 128
+_SMALL_SIDE, _LARGE_SIDE = 128, 2048
 _DEEPGEMM_ROWS, _DEEPGEMM_BAND = 128, 16
 _DEEPGEMM_FEWEST_MULTICAST_ROWS = 512
 # Three pointers, three strides and three sizes.
@@ -94,5 +94,8 @@ def library_tiling(chip: Chip, problem: Grouped, values: Mapping[str, Any]) -> C
     if min(mean_rows, problem.n) <= _SMALL_SIDE:
         depth = depth if problem.promote_k else max(depth, 128 * (problem.element_bytes <= 2))
         return shared | {"tile_m": 64, "tile_n": 128, "tile_k": depth, "schedule": "ping-pong"}
-    wide = 128 if problem.promote_k else 256
-    return shared | {"tile_m": 128, "tile_n": wide, "tile_k": depth, "schedule": "cooperative"}
+    tile = {"tile_m": 128, "tile_n": 128 if problem.promote_k else 256, "tile_k": depth}
+    is_large = sorted((mean_rows, problem.n, problem.k))[1] >= _LARGE_SIDE
+    if problem.scales_output and is_large and not problem.promote_k:
+        tile |= {"tile_m": 256, "tile_n": 128}
+    return shared | tile | {"schedule": "cooperative"}

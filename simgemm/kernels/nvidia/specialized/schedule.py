@@ -211,6 +211,9 @@ class Schedule:
                 consumer.fix_up.issue(tile, agent)
             if tile.variant not in (FIRST, MIDDLE):
                 agent.spend(cost("epilogue_cycles"))
+                if has_group_table(self.chip):
+                    with tile.loop(tile.column("switches")):
+                        agent.spend(cost("group_store_switch_cycles"))
                 consumer.epilogue.issue(agent)
             agent.signal(consumer.acc.free)
 
