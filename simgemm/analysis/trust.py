@@ -22,7 +22,9 @@ def trust_in(case: Case) -> Trust:
 def _of_time(case: Case) -> str:
     arch, dtype = case.arch, case.problem.dtype
     # A user's kernel, which is watched, was never measured, even if it inherits a shipped one's name.
-    accuracy = None if case.program.watch else arch.accuracy.get(case.kernel.name)
+    accuracy = None if case.program.watch else arch.accuracy.get(case.kernel.accuracy_key())
+    if accuracy is None and not case.program.watch and case.kernel.name in arch.accuracy:
+        return "uncalibrated: this kernel was measured on this chip, but not on such products"
     if accuracy is None:
         return "uncalibrated: no measured error for this chip and kernel"
     if accuracy.dtypes and _kind(dtype) not in map(_kind, accuracy.dtypes):

@@ -221,6 +221,16 @@ class WarpSpecialized(Kernel[SpecializedParams]):
             notes.append(f"{self.arch.name} has no figure for transposing operands that are not K-major")
         return notes
 
+    def accuracy_key(self) -> str:
+        problem = self.problem
+        kinds = {
+            "weights": problem.widens_b,
+            "grouped": isinstance(problem, Grouped),
+            "scaled": problem.has_scales,
+            "stream-k": self.params.stream_k,
+        }
+        return "-".join([self.name, *(kind for kind, holds in kinds.items() if holds)])
+
     def orders_its_adds(self) -> bool:
         return self.params.deterministic
 
@@ -293,13 +303,28 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         check_groups_of_scales(problem, params)
 
 
+def _scaled_tiling(chip: Chip, values: Mapping[str, Any]) -> dict[str, Any]:
+    """cuBLAS has one tile for scaled 8-bit floats, whatever the shape."""
+    problem = chip.problem
+    can_pair = values["loads"] == "dma" and 2 in chip.cluster_sizes() and not problem.promote_k
+    alternates = not (problem.scaled_k or problem.promote_k or values.get("stream_k"))
+    return {
+        "tile_m": 128,
+        "tile_n": 128,
+        "cluster_n": 1 + (can_pair and problem.n > 128),
+        "schedule": "ping-pong" if alternates else "cooperative",
+    }
+
+
 def _library_tiling(chip: Chip, values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Of the libraries that run narrow weights and groups on Hopper, if it suits the case and the chip."""
+    """That of Hopper's library for narrow weights, groups or scales, if it suits the case and the chip."""
     problem = chip.problem
     if problem.widens_b:
         chosen = machete_tiling(chip, values)
     elif isinstance(problem, Grouped) and not _is_mp31(chip):
         chosen = library_tiling(chip, problem, values)
+    elif problem.has_scales and problem.acc_dtype == "f32" and not _is_mp31(chip):
+        chosen = _scaled_tiling(chip, values)
     else:
         return {}
     if given.keys() & {"cluster_m", "cluster_n"}:

@@ -78,6 +78,10 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     def build(self, program: Program[OperatorT]) -> None:
         """Add this schedule's phases to the program."""
 
+    def accuracy_key(self) -> str:
+        """The arch's `accuracy` entry that covers this case."""
+        return self.name
+
     def caveats(self) -> list[str]:
         """What about this case lies outside the measurements behind the arch's error figure."""
         return []

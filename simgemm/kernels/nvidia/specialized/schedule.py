@@ -227,6 +227,7 @@ class Schedule:
             for consumer in self.consumers:
                 agent = tile.agent(consumer.name)
                 agent.drain(self.matrix)
+                agent.spend(self.chip.table.get("scale_read_cycles" if self.scales else "promote_cycles", 0))
                 if consumer.partial and self.scales:
                     order = self.params.scaling_order
                     self._on_vector(agent, consumer, f"add scaled, {order}", [number])
@@ -261,7 +262,9 @@ class Schedule:
                     self.scales[0][group].at(m[0] // group_m, 0),
                     self.scales[1][group].at(0, n[0] // group_n),
                 ]
-            agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1))
+            # With a scale for each row and each column, every element has its own product of the two.
+            passes = 2 if function == "add scaled, product" and group_m == group_n == 1 else None
+            agent.vector(self.vector, function, reads, reads[0], m=m, n=n, k=(0, 1), passes=passes)
         agent.drain(self.vector)
 
     def _multiply(
