@@ -71,10 +71,10 @@ def arch_text(
             }
     all_shapes = {*shapes, *base.sources.get(SHAPES_SOURCE, "").split()}
     tables = {"": entries, "sources": {SHAPES_SOURCE: " ".join(sorted(all_shapes))}}
-    for kernel in dict.fromkeys(row.predicted.case["kernel"] for row in scored):
-        rows = [row for row in scored if row.predicted.case["kernel"] == kernel and row.measured.time_us]
-        if rows and not kernel.endswith(".py"):
-            tables[f"accuracy.{kernel}"] = _accuracy(rows, base)
+    for key in dict.fromkeys(row.predicted.accuracy_key for row in scored):
+        rows = [row for row in scored if row.predicted.accuracy_key == key and row.measured.time_us]
+        if rows and not rows[0].predicted.case["kernel"].endswith(".py"):
+            tables[f"accuracy.{key}"] = _accuracy(rows, base)
     return "\n".join(
         "".join([f"[{name}]\n" if name else "", *(f"{_key(key)} = {_value(table[key])}\n" for key in table)])
         for name, table in tables.items()
