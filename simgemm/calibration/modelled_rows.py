@@ -70,7 +70,9 @@ def _predict(task: tuple[Measurement, Arch]) -> Prediction | str:
         result = time_case(case)
         busy = {pipe: result.pipes[pipe].busy for pipe in row.busy}
         power_w = row.power_w and result.power_w
-        return Prediction(_time_us(result, row), busy, _roofline_us(case), case.values, power_w, case.kernel.accuracy_key())
+        return Prediction(
+            _time_us(result, row), busy, _roofline_us(case), case.values, power_w, case.kernel.accuracy_key()
+        )
     except Exception as error:
         return fault_text(error)
 

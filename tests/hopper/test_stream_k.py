@@ -90,3 +90,23 @@ def test_it_fills_the_last_wave():
     case |= {"schedule": "cooperative", "cluster_m": 1, "cluster_n": 1}
     # 144 tiles take two waves of 132, or 1.09 and a fix-up if they are shared out.
     assert simgemm.simulate(**case, stream_k=True).time_us < 0.9 * simgemm.simulate(**case).time_us
+
+
+@pytest.mark.parametrize(
+    "more", [{"promote_k": 64}, {"scale_group_k": 32}, {"scale_group_k": 64, "scaling_order": "iterative"}]
+)
+def test_it_cuts_only_between_groups_of_k(more):
+    case = CASE | more | {"tile": "128x64x32", "dtype": "e4m3", "layout_b": "column"}
+    result = simgemm.simulate(**case, m=250, n=190, k=2512, verify=True)
+    starts = result.trace.tiles.items.k0
+    assert result.verified and starts.any() and not (starts % next(iter(more.values()))).any()
+
+
+def test_only_adds_in_any_order_are_reported_as_such():
+    ordered, free = (
+        simgemm.simulate(**CASE, m=128, n=128, k=630, deterministic=each, verify=True)
+        for each in (True, False)
+    )
+    assert ordered.verified and "not fixed" not in ordered.trust.bits
+    assert free.verified and "not fixed on the real chip" in free.trust.bits
+    assert free.time_us < ordered.time_us

@@ -147,3 +147,22 @@ def test_mistakes_say_what_is_needed():
         kupl.tensor_tiled_mma(mma, c, a, b, c)
         with pytest.raises(SimgemmError, match="Accepted: STORE_32x16_F64"):
             kupl.tensor_tiled_store(kupl.make_tiled_store("STORE_16x64_F32"), wide)
+
+
+@pytest.mark.parametrize("in_panels", [False, True])
+def test_a_larger_shape_is_its_atoms_one_after_another(in_panels):
+    def run(down, across):
+        m, n, k = 32 * down, 16 * across, 8
+        layouts = [((m, k), (1, m)), ((k, n), (n, 1)), ((m, n), (n, 1))]
+        if in_panels:
+            layouts[:2] = [(((32, down), k), ((1, 32 * k), 32)), ((k, (16, across)), (16, (1, 16 * k)))]
+        a, b, c = (kupl.make_tensor(np.arange(m * n) % 7.0, kupl.make_layout(*each)) for each in layouts)
+        expected = a[...] @ b[...] + c[...]
+        with kupl.Core() as core:
+            kupl.mma(kupl.make_tiled_mma("MMA_32x16x1_F64F64F64", (down, across, k)), c, a, b, c)
+            kupl.copy(kupl.make_tiled_store("STORE_32x16_F64", (down, across)), c)
+        assert np.array_equal(c[...], expected)
+        return core.cycles
+
+    one, two, six = run(1, 1), run(1, 2), run(2, 3)
+    assert six - one == pytest.approx(5 * (two - one)) and two > 1.5 * one

@@ -73,3 +73,11 @@ def test_the_source_has_the_manuals_strides():
 def test_the_scenario_verifies_from_the_command_line(cli):
     outcome = cli("run", "kupl-f64", "--verify", "--k", 16, "--za-tiles", 4, "--json")
     assert outcome.status == 0 and '"verified": true' in outcome.out
+
+
+def test_the_shapes_along_m_and_n_set_the_tile_and_each_other():
+    result = simgemm.simulate(
+        arch="kunpeng-920f", dtype="f64", m=70, n=50, k=9, atom_shape="2x3x4", verify=True
+    )
+    assert [result.case[name] for name in ("tile_m", "tile_n", "store_atom_shape")] == [64, 48, "2x3"]
+    assert result.verified

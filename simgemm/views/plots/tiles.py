@@ -45,7 +45,11 @@ def draw(result: Outcome, selection: Selection) -> Figure:
     items, (name, _), lengths = placed.items, tensor_subject(program.output), program.output.shape
     notes = [f"Which core computes each tile of {'the ' * (len(name) > 1)}{name}, and when.", placed.note]
     labels = [f"m (rows of {name})", f"n (columns of {name})"]
-    if "n" in program.output.axes:
+    if program.output.chosen_by == "group":
+        shown, labels[0] = np.ones(len(items), bool), f"m (rows of each group's {name}, one below another)"
+        items = items.changed(m0=items.m0 + items.columns["group"] * lengths[0])
+        lengths = lengths[0] * program.output.matrices, lengths[1]
+    elif "n" in program.output.axes:
         shown = items.batch == 0
         notes += ["Only the first batch is shown."] * (not shown.all())
         if shown.sum() > _MOST_SLICES * np.count_nonzero(items.k0[shown] == 0):

@@ -43,7 +43,7 @@ class GroupGrid(GroupTiles):
 
     def _own_columns(self, positions: Array, items: Items) -> dict[str, Array]:
         first = positions < self.blocks
-        switches = first | (self.group_at(positions - self.blocks) != items.columns["group"])
+        switches = ~first & (self.group_at(positions - self.blocks) != items.columns["group"])
         # An empty group's one step lies outside it, and so brings zeros.
         steps = np.maximum(-(-items.k // self._step_k), 1)
         variant = np.where((steps == 1) & bool(self.open_axes), ONE_STEP, WHOLE)

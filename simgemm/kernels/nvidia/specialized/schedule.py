@@ -188,6 +188,8 @@ class Schedule:
             setup = cost("block_start_cycles") + self.stages * cost("stage_setup_cycles")
             if params.cluster_m * params.cluster_n > 1:
                 setup += cost("cluster_sync_cycles")
+            if has_group_table(self.chip):
+                setup += cost("group_start_cycles")
             tile.agent("producer").spend(setup)
         if has_group_table(self.chip):
             with tile.loop(tile.column("switches")):
