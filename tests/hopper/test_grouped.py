@@ -116,14 +116,17 @@ def test_a_flag_takes_all_the_numbers_after_it():
 
 def test_in_a_sweep_only_a_list_of_lists_is_an_axis():
     case = {"arch": "toy", "op": "grouped", "k": 8, "jobs": 1}
-    assert [row["m"] for row in simgemm.sweep(**case, group_rows=[3, 5], n=[8, 16])] == [8, 8]
-    assert [row["m"] for row in simgemm.sweep(**case, group_rows=[[3, 5], [1, 128]], n=8)] == [8, 129]
-    assert [row["m"] for row in simgemm.sweep(**case, group_rows="3 5,1 128", n=8)] == [8, 129]
+
+    def rows(**axes):
+        return [row["m"] for row in simgemm.sweep(**case, **axes).rows()]
+
+    assert rows(group_rows=[3, 5], n=[8, 16]) == [8, 8]
+    assert rows(group_rows=[[3, 5], [1, 128]], n=8) == rows(group_rows="3 5,1 128", n=8) == [8, 129]
 
 
 def test_a_cell_such_as_1_128_is_two_groups(tmp_path):
     path = tmp_path / "timed.csv"
-    path.write_text("arch,op,group_rows,n,k,time_us\ntoy,grouped,1 128,8,8,1\n")
+    path.write_text("arch,op,group_rows,m,n,k,time_us\ntoy,grouped,1 128,129,8,8,1\n")
     assert simgemm.validate(path, jobs=1).scored[0].predicted.case["group_rows"] == [1, 128]
 
 

@@ -109,7 +109,8 @@ class WarpSpecialized(Kernel[SpecializedParams]):
     def trials(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> list[list[dict[str, Any]]]:
         """On Hopper the default is cuBLAS's choice. MUTLASS leaves it to its user."""
         chip = Chip(problem, arch)
-        if not _is_mp31(chip):
+        # Ragged groups need a script for each height of tile, which would make every trial slow.
+        if not _is_mp31(chip) or isinstance(problem, Grouped):
             return []
         _check_problem(problem, arch)
         values = tiling.conventions(chip, given)
