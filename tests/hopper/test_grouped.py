@@ -126,7 +126,7 @@ def test_in_a_sweep_only_a_list_of_lists_is_an_axis():
 
 def test_a_cell_such_as_1_128_is_two_groups(tmp_path):
     path = tmp_path / "timed.csv"
-    path.write_text("arch,op,group_rows,m,n,k,time_us\ntoy,grouped,1 128,129,8,8,1\n")
+    path.write_text("arch,op,group_rows,n,k,time_us\ntoy,grouped,1 128,8,8,1\n")
     assert simgemm.validate(path, jobs=1).scored[0].predicted.case["group_rows"] == [1, 128]
 
 

@@ -34,3 +34,17 @@ def test_a_missing_card_gets_one_message(cli, cases, tmp_path, monkeypatch, argu
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert "sees no" in outcome.err
     assert not (tmp_path / "timed.csv").exists()
+
+
+def test_torch_times_grouped_and_weight_only_products_on_the_cpu(cli, tmp_path):
+    if not hasattr(pytest.importorskip("torch"), "_grouped_mm"):
+        pytest.skip("this torch has no grouped product")
+    cases, output = tmp_path / "cases.csv", tmp_path / "timed.csv"
+    cases.write_text(
+        "op,group_rows,m,n,k,dtype,dtype_b,scale_group_k\n"
+        "grouped,3 0 61,64,64,128,bf16,,\ngemm,,8,64,128,bf16,int4,32\ngemm,,8,64,128,bf16,mxfp4,\n"
+    )
+    cli("measure", cases, "--runner", "torch", "--device", "cpu", "--repeats", 1, "-o", output)
+    grouped, narrow, refused = csv.DictReader(output.read_text().splitlines())
+    assert float(grouped["time_us"]) > 0 and float(narrow["time_us"]) > 0
+    assert "torch takes int8 weights" in refused["problem"]

@@ -20,6 +20,7 @@ from simgemm.calibration.runners.torch_timing import (
     torch_type,
     wrong_result,
 )
+from simgemm.calibration.runners.torch_variants import checked_variant, is_variant
 from simgemm.cases.case import Case
 from simgemm.kernels.shared.cublas_names import values_of_launch
 from simgemm.numerics.formats import FORMATS
@@ -72,8 +73,8 @@ class TorchRunner(Runner):
                 if case.problem.op == "attention":
                     launch = torch_attention.checked_launch(case, self._device)
                 else:
-                    launch = _why_not(case.problem, self._device) or self._checked_launch(case.problem)
-            except RuntimeError as error:
+                    launch = self._checked_launch(case.problem)
+            except (RuntimeError, ValueError) as error:
                 launch = f"torch failed: {str(error).splitlines()[0]}"
             if isinstance(launch, str):
                 yield index, launch
@@ -96,6 +97,10 @@ class TorchRunner(Runner):
 
     def _checked_launch(self, problem: Problem) -> Launch | str:
         torch, device = self._torch, self._device
+        if is_variant(problem):
+            return checked_variant(problem, device)
+        if reason := _why_not(problem, device):
+            return reason
         a = random_matrix(problem.m, problem.k, problem.dtype, problem.layout_a, device, problem.batch)
         b = random_matrix(problem.k, problem.n, problem.dtype_b, problem.layout_b, device, problem.batch)
         rows = slice(None, None, -(-problem.m // _CHECKED_ROWS))
@@ -131,6 +136,7 @@ def _seen(problem: Any, kernels: list[dict[str, Any]]) -> dict[str, Any]:
     name, shown = kernels[0]["name"], kernels[0]["args"]
     threads, size = prod(shown["block"]), (problem.m, problem.n, problem.batch)
     values = values_of_launch(name, shown["grid"], threads, len(kernels), size) or {}
+    values = {} if is_variant(problem) else values
     seen = {
         "seen_grid": "x".join(map(str, shown["grid"])),
         "seen_threads": threads,

@@ -19,6 +19,7 @@ def falls_back(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
     """Whether the case goes to `multistage`. One with a tile stays, if DMA can copy its operands."""
     if (
         multistage.NAME not in arch.kernels
+        or problem.is_strided
         or given.keys() - {*_TILE, "stages"}
         or given.get("stages") == "auto"
     ):
