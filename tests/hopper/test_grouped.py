@@ -118,7 +118,8 @@ def test_in_a_sweep_only_a_list_of_lists_is_an_axis():
     case = {"arch": "toy", "op": "grouped", "k": 8, "jobs": 1}
 
     def rows(**axes):
-        return [row["m"] for row in simgemm.sweep(**case, **axes).rows()]
+        swept = simgemm.sweep(**case, **axes)
+        return [row["m"] for row in swept.rows()]
 
     assert rows(group_rows=[3, 5], n=[8, 16]) == [8, 8]
     assert rows(group_rows=[[3, 5], [1, 128]], n=8) == rows(group_rows="3 5,1 128", n=8) == [8, 129]
