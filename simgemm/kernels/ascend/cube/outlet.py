@@ -36,8 +36,7 @@ class Outlet:
             )
             shape = (vectors.shares(l0c.shape[0])[0][1], l0c.shape[1])
             self._held = [
-                phase.ring(f"UB tile {core.number}", "d", core.ub, shape, dtype=dtype)
-                for core in vectors.cores
+                phase.ring(f"tile {core.number}", "d", core.ub, shape, dtype=dtype) for core in vectors.cores
             ]
             self._free = vectors.flags("sums taken", 1, "slot")
         elif self._route == "global" and (stages := self._params.workspace_stages):

@@ -94,11 +94,11 @@ class VectorPass:
             return self._phase.ring(f"{name} {core.number}", holds, core.ub, extent, slots, dtype=dtype)
 
         return _Rings(
-            ring("UB sums", "d", _UB_SLOTS, self._sums_dtype),
-            ring("UB total", "d", 1, self._sums_dtype),
-            ring("UB scaled", "d", 1, self._phase.program.problem.epilogue_dtype),
-            {each.name: ring(f"UB {each.name}", each.name, _UB_SLOTS) for each in self._operands},
-            ring("UB out", self._target.name, _UB_SLOTS),
+            ring("sums", "d", _UB_SLOTS, self._sums_dtype),
+            ring("total", "d", 1, self._sums_dtype),
+            ring("scaled", "d", 1, self._phase.program.problem.epilogue_dtype),
+            {each.name: ring(each.name, each.name, _UB_SLOTS) for each in self._operands},
+            ring("out", self._target.name, _UB_SLOTS),
         )
 
     def issue(

@@ -62,7 +62,7 @@ def add_padding(program: Program, names: str, vectors: VectorCores) -> dict[str,
     phase: Phase = program.phase("padding", work, blocks=program.granted_cores)
     rings = {
         (name, core): phase.ring(
-            f"UB {name.upper()} {core.number}", name, core.ub, (piece[rows], piece[columns]), 2
+            f"{name.upper()} {core.number}", name, core.ub, (piece[rows], piece[columns]), 2
         )
         for name, piece in pieces.items()
         for rows, columns in [tuple(program.tensors[name].axes)]
