@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import simgemm
+from simgemm.arch import Arch, load_arch
 from simgemm.cases.case import Layer, resolve, scenario_layer
 from simgemm.kernels.ascend.cube.tile_table import Role
 from simgemm.support import files
@@ -104,6 +105,20 @@ def test_mx_types_just_run_on_a_950(dtype):
     assert simgemm.simulate(**A5, m=300, n=260, k=1100, dtype=dtype, verify=True).verified
 
 
+def test_a_thin_mxfp4_product_s_slices_stay_within_what_mmad_takes():
+    assert case_of(A5, 7, 256, 7168, dtype="mxfp4").values["l0_k"] == 4032
+
+
+def test_an_arch_without_the_vector_cores_own_pipes_keeps_its_plain_and_split_kernels():
+    table = load_arch("ascend-910b3").model_dump()
+    table["pipes"] = {name: pipe for name, pipe in table["pipes"].items() if "aiv" not in name}
+    chip = {"arch": Arch(**table)}
+    assert not case_of(chip, 1024, 1536, 4096).values["stream_k"]
+    assert simgemm.simulate(**chip, m=40, n=50, k=600, split_k=2, verify=True).verified
+    with pytest.raises(simgemm.SimgemmError, match="has no pipe aiv_mte2"):
+        case_of(chip, 64, 64, 64, activation="gelu")
+
+
 def test_a_resident_operand_is_loaded_once_by_each_core():
     plain, full = (
         simgemm.estimate("catlass-full-load", full_load=name).bytes_moved["l1"] for name in ("none", "a")
@@ -199,6 +214,7 @@ def test_a_mix_that_catlass_has_no_kernel_for_gets_no_code(values):
         (A2, {"full_load": "a", "k": 8192}, "full_load = a keeps 2,048 KiB of A in L1"),
         (A5, {"full_load": "b", "k": 8192}, "full_load = b keeps .* of B in L1"),
         (A2, {"stream_k": True, "split_k": 2}, "stream_k and split_k do not go together"),
+        (A2, {"stream_k": True, "blocks": 21}, "at most the 20 cores"),
         (A2, {"output_route": "ub"}, "cannot write UB"),
         (A5, {"output_route": "fixpipe", "activation": "gelu"}, "only ReLU and the cast"),
         (A2, {"padding": "b", "layout_b": "NZ"}, "already lies in fractals"),

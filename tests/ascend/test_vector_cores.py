@@ -36,3 +36,9 @@ def test_paths_and_rates_by_generation(name, direct, passes):
     assert vectors.passes(1, exp=1, divide=1, narrow=1) == passes
     assert [vectors.shares(rows) for rows in (5, 1)] == [[(0, 3), (3, 2)], [(0, 1), (1, 0)]]
     assert [flag.latency_cycles for flag in vectors.flags("full")] == [200, 200]
+
+
+def test_reading_back_a_workspace_is_no_crowd_at_one_address():
+    case = {"arch": "ascend-910b1", "m": 16, "n": 256, "k": 64, "out_dtype": "f32", "output_route": "global"}
+    crowded, free = (simgemm.simulate(**case, set={"l2.same_address_cores": cores}).cycles for cores in (1, 24))
+    assert crowded == pytest.approx(free)

@@ -97,7 +97,7 @@ class BlazeSwat(family.CubeKernel[Params]):
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         plain = {"stream_k": False, "full_load": "none"}
         variants: list[dict[str, Any]] = [{}]
-        if tiling.has_variants(problem) and not given.keys() & plain.keys():
+        if tiling.has_variants(problem, arch, given) and not given.keys() & plain.keys():
             variants = [plain, plain | {"full_load": "a"}, plain | {"full_load": "b"}]
             variants += [plain | {"stream_k": True}] * ("split_k" not in problem.model_fields_set)
         for variant in variants:

@@ -72,7 +72,7 @@ class CatlassPingpong(family.CubeKernel[CatlassParams]):
             for depth in tiling.searched_depths(problem, arch, given, tile):
                 for order in combinations(given, swizzle=offsets, swizzle_direction=(direction,)):
                     yield tile | depth | order
-        if tiling.has_variants(problem) and not given.keys() & _VARIANTS:
+        if tiling.has_variants(problem, arch, given) and not given.keys() & _VARIANTS:
             yield from _variants(problem, arch, given)
 
     @property

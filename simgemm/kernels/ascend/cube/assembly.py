@@ -60,10 +60,25 @@ def assemble(program: Program, params: family.CubeParams, plan: Plan) -> None:
     all_parts = plan.split not in ("none", "stream")
     CubeSchedule(phase, params, policy, Outlet(params, vectors, partial, all_parts))
     _check_residents(phase, params)
+    _check_sharing(phase, vectors, plan)
     if all_parts and partial and partial is not program.output:
         _finish(program, vectors, partial)
     if any(ring.buffer == "ub" for each in program.phases for ring in each.rings):
         vectors.charge_start(program)
+
+
+def _check_sharing(phase: Phase, vectors: VectorCores, plan: Plan) -> None:
+    arch = phase.program.arch
+    if phase.buffer_bytes()["ub"] and not vectors.have_own_pipes:
+        raise SimgemmError(
+            f"This case needs vector cores that work beside the cube, but {arch.name} has no pipe aiv_mte2. "
+            "Let it extend a shipped Ascend arch, or copy their pipes from one."
+        )
+    if plan.split == "stream" and plan.blocks > arch.cores:
+        raise SimgemmError(
+            f"stream_k has all blocks meet at a barrier, so blocks = {plan.blocks} must be at most the "
+            f"{arch.cores} cores."
+        )
 
 
 def _check_residents(phase: Phase, params: family.CubeParams) -> None:

@@ -21,7 +21,7 @@ _UNSPLIT = {f"{name}_{axis}": 1 for name in ("tail_split", "edge_merge") for axi
 
 def blaze_defaults(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
     cores = given.get("blocks", arch.cores)
-    chosen = _choice(problem, arch, given, cores) if tiling.leaves_choice(problem, given) else {}
+    chosen = _choice(problem, arch, given, cores) if tiling.leaves_choice(problem, arch, given) else {}
     fixed = chosen | dict(given)
     if isinstance(problem, Grouped):
         fixed = _grouped_tile(problem, arch, fixed) | _UNSPLIT | fixed

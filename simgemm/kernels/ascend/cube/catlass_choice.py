@@ -98,7 +98,7 @@ def _single_core_values(problem: Problem, arch: Arch, given: Mapping[str, Any]) 
 
 def _dynamic_choice(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
     """Example 102's rules, which are for 16-bit operands on A2 and A3."""
-    if is_950(arch) or problem.element_bytes != 2 or not tiling.leaves_choice(problem, given):
+    if is_950(arch) or problem.element_bytes != 2 or not tiling.leaves_choice(problem, arch, given):
         return {}
     cores, k = given.get("blocks", arch.cores), problem.k
     tiles = ceil_div(problem.m, _USUAL_TILE[0]) * ceil_div(problem.n, _USUAL_TILE[1])

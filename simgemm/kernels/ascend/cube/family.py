@@ -21,7 +21,7 @@ from simgemm.support.integers import round_up
 ACCUMULATOR_BYTES = 4
 MAX_BLOCKS = 65535
 _MX_K_STEP = 64
-_MAX_MMAD_EXTENT = 4095
+MAX_MMAD_EXTENT = 4095
 _QUANTIZED_WORKSPACE_STAGES = 2
 
 L2_CACHE_MODES = {
@@ -114,8 +114,8 @@ class CubeKernel(Kernel[ParamsT]):
         if params.l0_k > params.tile_k:
             raise SimgemmError(f"l0_k = {params.l0_k} must be at most tile_k = {params.tile_k}.")
         for name in ("l0_m", "l0_n", "l0_k"):
-            if (size := getattr(params, name)) > _MAX_MMAD_EXTENT:
-                raise SimgemmError(f"{name} = {size} is more than the {_MAX_MMAD_EXTENT} that Mmad takes.")
+            if (size := getattr(params, name)) > MAX_MMAD_EXTENT:
+                raise SimgemmError(f"{name} = {size} is more than the {MAX_MMAD_EXTENT} that Mmad takes.")
         step = k_step(problem)
         check_multiples(params, f"the cube takes {problem.dtype} in such steps of k", l0_k=step, tile_k=step)
 

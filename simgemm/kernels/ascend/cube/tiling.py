@@ -4,7 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from simgemm.arch import Arch
-from simgemm.kernels.ascend.cube.family import ACCUMULATOR_BYTES, k_step, needs_vector_cores, padded
+from simgemm.kernels.ascend.cube.family import (
+    ACCUMULATOR_BYTES,
+    MAX_MMAD_EXTENT,
+    k_step,
+    needs_vector_cores,
+    padded,
+)
+from simgemm.kernels.ascend.cube.vector_cores import VectorCores
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import FRACTAL_ROWS
@@ -72,7 +79,7 @@ def given_depth(
 def most_l0_k(problem: Problem, arch: Arch, given: Mapping[str, Any], m: int, n: int) -> int:
     """The deepest slice that L0A and L0B hold."""
     elements = min(arch.capacity_bytes("l0a") // padded(m), arch.capacity_bytes("l0b") // padded(n))
-    return int(elements / problem.element_bytes) // int(given.get("l0_stages", 2))
+    return min(int(elements / problem.element_bytes) // int(given.get("l0_stages", 2)), MAX_MMAD_EXTENT)
 
 
 def most_tile_k(problem: Problem, capacity_bytes: int, given: Mapping[str, Any], m: int, n: int) -> int:
@@ -100,17 +107,18 @@ def scale_values(
     return {"mx_scale_para": max(1, min(fitting, _MOST_SCALE_LOADS, ceil_div(problem.k, k)))}
 
 
-def has_variants(problem: Problem) -> bool:
+def has_variants(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
     """Whether schedules other than the plain one are worth trying unasked."""
     steps = problem.batch * problem.m * problem.n * problem.k * problem.element_bytes / _BYTES_A_STEP
-    return problem.op == "gemm" and problem.split_k == 1 and steps <= _MOST_STEPS_UNFOLDED
+    can_meet = VectorCores(arch).have_own_pipes and given.get("blocks", 0) <= arch.cores
+    return problem.op == "gemm" and problem.split_k == 1 and can_meet and steps <= _MOST_STEPS_UNFOLDED
 
 
-def leaves_choice(problem: Problem, given: Mapping[str, Any]) -> bool:
+def leaves_choice(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
     """Whether the library's rules for a plain float product may pick the schedule."""
     is_plain = problem.dtype == problem.dtype_b and problem.dtype in ("f16", "bf16", "f32", "hf32")
     is_plain &= problem.batch == 1 and not needs_vector_cores(problem)
-    return is_plain and has_variants(problem) and not given.keys() & _FIX_THE_SCHEDULE
+    return is_plain and has_variants(problem, arch, given) and not given.keys() & _FIX_THE_SCHEDULE
 
 
 def halved_to(size: int, most: int, least: int) -> int:

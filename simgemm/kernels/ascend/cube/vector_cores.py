@@ -39,6 +39,11 @@ class VectorCores:
         ]
 
     @property
+    def have_own_pipes(self) -> bool:
+        """Otherwise they can only work before or after the cube core."""
+        return _PAIR[0].load in self._arch.pipes
+
+    @property
     def fixpipe_reaches_ub(self) -> bool:
         """Then a `move` on fixpipe takes L0C to a core's UB. Otherwise sums go through global memory."""
         return "ub" in self._arch.pipe("fixpipe").bytes_per_cycle_to
