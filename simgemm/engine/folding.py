@@ -65,6 +65,9 @@ class Fold(NamedTuple):
             return False
         # Where cores wait for a shared link, the time hangs on how all of them drift apart.
         slack = 1 - np.bincount(core, self.costs.own).max() / cycles
+        if slack < -_ALIKE and self.steady_waves is not None:
+            # Tiles that use different pipes ran side by side, so their rough costs do not add up.
+            return True
         busiest = max(
             np.bincount(copy[core], link * weight[core]).max()
             for link, copy, weight in zip(self.costs.links, cores.copy.T, cores.link_weight.T, strict=True)

@@ -40,5 +40,7 @@ def test_paths_and_rates_by_generation(name, direct, passes):
 
 def test_reading_back_a_workspace_is_no_crowd_at_one_address():
     case = {"arch": "ascend-910b1", "m": 16, "n": 256, "k": 64, "out_dtype": "f32", "output_route": "global"}
-    crowded, free = (simgemm.simulate(**case, set={"l2.same_address_cores": cores}).cycles for cores in (1, 24))
+    crowded, free = (
+        simgemm.simulate(**case, set={"l2.same_address_cores": cores}).cycles for cores in (1, 24)
+    )
     assert crowded == pytest.approx(free)
