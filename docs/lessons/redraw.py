@@ -53,8 +53,21 @@ def _measurements() -> dict[tuple[str, ...], list[dict[str, str]]]:
     return by_case
 
 
+def _pytorchs(case: dict[str, Any]) -> list[dict[str, str]]:
+    """The rows of this attention in which PyTorch's grid had as many splits."""
+    text = (files.DATA / "measurements" / "h100-attention-torch.csv").read_text("utf-8")
+    names = ("kernel", "dtype", "batch", "heads", "kv_heads", "q_len", "kv_len", "head_dim", "causal")
+    return [
+        row
+        for row in csv.DictReader(io.StringIO(text))
+        if all(row[name] == str(case[name]).lower() for name in names)
+        and row["seen_grid"].split("x")[1] == str(case["split_kv"])
+    ]
+
+
 def measured(case: dict[str, Any]) -> Measured | None:
-    if rows := _measurements().get(tuple(str(case.get(name)) for name in _IDENTITY)):
+    rows = _measurements().get(tuple(str(case.get(name)) for name in _IDENTITY))
+    if rows := _pytorchs(case) if case["op"] == "attention" else rows:
         held_out = all(row["held_out"] == "true" for row in rows)
         return Measured(median(float(row["time_us"]) for row in rows), "held out" if held_out else "fitted")
     return None
@@ -221,12 +234,36 @@ def _errors(runs: list[Run]) -> Figure:
     return figure
 
 
+def softmax(runs: list[Run]) -> Parts:
+    rows = (
+        {
+            "Warp groups": run["case"]["tile_m"] // 64,
+            "Matrix unit busy": f"{run['pipes']['tensor']['busy']:.0%}",
+            "Predicted, us": _us(run["time_us"]),
+        }
+        for run in runs
+    )
+    labels = ["one warp group", "two warp groups"]
+    return [_table(rows)], lambda: simgemm.plot(
+        [_simulated(run) for run in runs], labels=labels, window_us=(10, 15), cores=0
+    )
+
+
+def split_keys(runs: list[Run]) -> Parts:
+    names = [run["case"]["split_kv"] for run in runs]
+    rows = (
+        {"Parts": parts, "Blocks": 8 * parts, "Combining, us": _us(run["causes_us"].get("combine", 0))} | _times(run)
+        for parts, run in zip(names, runs, strict=True)
+    )
+    return [_table(rows)], lambda: _bars(runs, names, "parts", "Splitting pays until memory is the limit")
+
+
 def pages() -> list[Path]:
-    return sorted(FOLDER.glob("[0-9]-*.md"))
+    return sorted(FOLDER.glob("[0-9]*-*.md"), key=lambda page: int(page.name.partition("-")[0]))
 
 
 def parts_of(page: Path, runs: list[Run]) -> Parts:
-    lessons = (double_buffering, stages, tile_size, l1_steps, last_wave, tile_order, ragged, bits)
+    lessons = (double_buffering, stages, tile_size, l1_steps, last_wave, tile_order, ragged, bits, softmax, split_keys)
     return lessons[pages().index(page)](runs)
 
 

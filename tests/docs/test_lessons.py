@@ -92,13 +92,26 @@ def test_only_the_order_of_the_sum_changes_the_bits():
     assert whole > in_two > in_eight
 
 
+def test_a_second_warp_group_keeps_the_matrix_unit_busy():
+    one, two = (run["pipes"]["tensor"]["busy"] for run in runs(9))
+    assert one < 0.55 < 0.65 < two
+    assert times(9)[0] > 1.3 * times(9)[1]
+
+
+def test_splitting_keys_pays_until_every_core_has_work():
+    whole, _, _, chosen, finest = times(10)
+    assert whole > 5 * chosen
+    assert finest > chosen
+    assert chosen == pytest.approx(measured(10)[3], rel=0.2)
+
+
 def test_each_lesson_has_its_own_shipped_scenario():
     used = [re.search(r"simgemm compare (\S+)", page.read_text("utf-8"))[1] for page in PAGES]
-    assert len(used) == 8
+    assert len(used) == 10
     assert sorted(used) == sorted(name for name in files.shipped("scenario") if name.startswith("lesson-"))
 
 
-@pytest.mark.parametrize("lesson", range(1, 9))
+@pytest.mark.parametrize("lesson", range(1, 11))
 def test_the_tables_are_near_what_the_model_now_gives(lesson):
     """If this fails, run `python docs/lessons/redraw.py`, and see that the lesson's text still holds."""
     page = PAGES[lesson - 1]
