@@ -9,7 +9,7 @@ from simgemm.kernels.shared.attention.combining import declare_partials
 from simgemm.kernels.shared.attention.recurrence import Recurrence
 from simgemm.kernels.shared.attention.row_sums import FLASH_SUMS
 from simgemm.kernels.shared.attention.softmax import OnlineSoftmax
-from simgemm.kernels.shared.attention.work import QueryTiles, parts_of, steps_between
+from simgemm.kernels.shared.attention.work import QueryTiles, parts_after_last, steps_between
 from simgemm.operators.attention import Attention
 from simgemm.program import Agent, Program, Semaphore, Tile
 from simgemm.program.index import Position
@@ -44,7 +44,7 @@ class Schedule:
 
     def __init__(self, kernel: AttentionKernel[Any], program: Program[Attention], plan: Plan) -> None:
         problem, arch = program.problem, program.arch
-        self.plan, self.cost, self.parts = plan, kernel.cost, parts_of(problem)[::-1]
+        self.plan, self.cost, self.parts = plan, kernel.cost, parts_after_last(problem)
         self.load, self.store = arch.pipe_for("load"), arch.pipe_for("store")
         self.matrix, self.groups = arch.matrix_pipe(problem.dtype), range(plan.tile_m // GROUP_ROWS)
         self.crowding_cycles = kernel.crowding_cycles(GROUP_ROWS, plan.tile_n)

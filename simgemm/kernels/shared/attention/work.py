@@ -143,6 +143,11 @@ def steps_between(items: Items, from_start: int, from_end: int) -> dict[str, Arr
     return columns
 
 
+def parts_after_last(problem: Attention) -> tuple[str, ...]:
+    """Those that may follow a tile's last step, where keys descend. With no diagonal, only that is masked."""
+    return parts_of(problem)[::-1] if problem.causal else ("clear",)
+
+
 def parts_of(problem: Attention) -> tuple[str, ...]:
     """Those that some tile may have, in the order of the keys."""
     return PARTS if problem.window else PARTS[1:]
