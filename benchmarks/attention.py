@@ -64,7 +64,9 @@ def score(shapes: list[list[dict[str, str]]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shapes", type=int, default=1000, help="a seeded sample of so many for each kernel")
-    parser.add_argument("files", nargs="*", default=["h100-attention-triton", "h100-attention-torch", "attention-published"])
+    parser.add_argument(
+        "files", nargs="*", default=["h100-attention-triton", "h100-attention-torch", "attention-published"]
+    )
     options = parser.parse_args()
     simgemm.estimate(**LONG, engine="compiled")
     for name in options.files:

@@ -49,7 +49,7 @@ def _measurements() -> dict[tuple[str, ...], list[dict[str, str]]]:
     by_case: dict[tuple[str, ...], list[dict[str, str]]] = {}
     for path in sorted((files.DATA / "measurements").glob("h100-triton*.csv")):
         for row in csv.DictReader(io.StringIO(path.read_text("utf-8"))):
-            by_case.setdefault(tuple(row[name] for name in _IDENTITY), []).append(row)
+            by_case.setdefault(tuple(row.get(name, "") for name in _IDENTITY), []).append(row)
     return by_case
 
 
@@ -252,7 +252,8 @@ def softmax(runs: list[Run]) -> Parts:
 def split_keys(runs: list[Run]) -> Parts:
     names = [run["case"]["split_kv"] for run in runs]
     rows = (
-        {"Parts": parts, "Blocks": 8 * parts, "Combining, us": _us(run["causes_us"].get("combine", 0))} | _times(run)
+        {"Parts": parts, "Blocks": 8 * parts, "Combining, us": _us(run["causes_us"].get("combine", 0))}
+        | _times(run)
         for parts, run in zip(names, runs, strict=True)
     )
     return [_table(rows)], lambda: _bars(runs, names, "parts", "Splitting pays until memory is the limit")
@@ -263,7 +264,18 @@ def pages() -> list[Path]:
 
 
 def parts_of(page: Path, runs: list[Run]) -> Parts:
-    lessons = (double_buffering, stages, tile_size, l1_steps, last_wave, tile_order, ragged, bits, softmax, split_keys)
+    lessons = (
+        double_buffering,
+        stages,
+        tile_size,
+        l1_steps,
+        last_wave,
+        tile_order,
+        ragged,
+        bits,
+        softmax,
+        split_keys,
+    )
     return lessons[pages().index(page)](runs)
 
 

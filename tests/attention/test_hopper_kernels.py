@@ -28,6 +28,8 @@ PATHS = [
         "flash-3",
         {"q_len": 130, "kv_len": 300, "head_dim": 192, "v_dim": 128, "overlap": False, "turns": True},
     ),
+    ("flash-3", {"q_len": 70, "latent": True, "head_dim": 96, "v_dim": 40, "kv_dtype": "e4m3"}),
+    ("cudnn-attention", {"q_len": 70, "head_dim": 40, "v_dim": 200}),
     ("flash-mla", LATENT | {"q_len": 2, "kv_lens": [100, 900, 64], "causal": True}),
     ("flash-mla", LATENT | {"q_len": 20, "kv_len": 130, "causal": True, "split_kv": 2}),
 ]

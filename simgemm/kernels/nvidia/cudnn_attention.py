@@ -9,7 +9,8 @@ from simgemm.program import Program
 from simgemm.support.integers import round_up
 
 _ROWS, _KEYS, _SIZE_STEP = 128, 128, 64
-_MOST_COLUMNS_FOR_TWO_STAGES = 320
+_MOST_COLUMNS_FOR_TWO_STAGES, _MOST_COLUMNS_FOR_STAGING = 320, 256
+"""Of a key and a value together, if shared memory is to hold those."""
 
 
 class CudnnAttention(AttentionKernel[Values]):
@@ -18,7 +19,7 @@ class CudnnAttention(AttentionKernel[Values]):
     name = "cudnn-attention"
 
     def check(self) -> None:
-        self.check_equal_heads((192, 128))
+        self.check_sizes()
         check_unsplit(self.name, self.problem)
         check_wide_cache(self.name, self.problem)
 
@@ -31,7 +32,7 @@ class CudnnAttention(AttentionKernel[Values]):
             scheduler="counter" if problem.causal else "static",
             takes_turns=False,
             overlaps=False,
-            stages_in_values=size > _ROWS,
+            stages_in_values=size + v_size > _MOST_COLUMNS_FOR_STAGING,
         )
         Schedule(self, program, plan)
 

@@ -41,7 +41,7 @@ class CudnnDecode(AttentionKernel[Values]):
         return split_choices(problem, _splits(problem, arch), _KEYS)
 
     def check(self) -> None:
-        self.check_equal_heads((192, 128))
+        self.check_sizes()
         check_wide_cache(self.name, self.problem)
         if self.problem.q_len > 1:
             raise SimgemmError(

@@ -62,7 +62,7 @@ class Flash2(AttentionKernel[Params]):
 
     def check(self) -> None:
         params = self.params
-        self.check_equal_heads()
+        self.check_sizes(equal=True)
         check_page_size(self.name, self.problem, _PAGE_KEYS, or_multiple=True)
         check_wide_cache(self.name, self.problem)
         if params.tile_m % (params.warps * MMA_ROWS) or params.tile_n % MMA_DEPTH:
@@ -111,9 +111,11 @@ class Flash2(AttentionKernel[Params]):
                 f"split_kv = {self.plan.splits} takes logarithms whose bits are not known, and about 1 "
                 "element in 7,000 differs from PyTorch's on an H100"
             )
+        if _TILINGS[self.plan.size] != self.plan[:3] and not problem.page_size:
+            return False, "the library is not built with this tiling"
         if problem.window or problem.is_ragged or problem.page_size:
             return False, "PyTorch's bits were matched only without a window, lists of lengths and pages"
-        return True, "every bit of 14 outputs of PyTorch 2.11 on an H100, in the library's own tilings"
+        return True, "every bit of 14 outputs of PyTorch 2.11 on an H100"
 
     def details(self) -> dict[str, Any]:
         plan = self.plan

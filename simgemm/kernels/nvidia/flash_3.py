@@ -55,14 +55,15 @@ class Flash3(AttentionKernel[Params]):
 
     name = "flash-3"
     Params = Params
-    features = frozenset({"window", "q_lens", "kv_lens", "page_size"})
+    features = frozenset({"window", "q_lens", "kv_lens", "page_size", "latent"})
     aliases = {**AttentionKernel.aliases, "pack_gqa": "pack_heads", "kStages": "stages"}
 
     @classmethod
     def defaults(cls, problem: Attention, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
-        rows, dense_keys, masked_keys, gathered_keys = _TILINGS[_compiled(problem.head_dim)]
+        sizes = _compiled(problem.head_dim), _compiled(problem.v_dim)
+        rows, dense_keys, masked_keys, gathered_keys = _TILINGS[max(sizes)]
         tile_m, tile_n = given.get("tile_m", rows), masked_keys if problem.causal else dense_keys
-        tile_n = _UNEQUAL_KEYS if problem.v_dim != problem.head_dim else tile_n
+        tile_n = _UNEQUAL_KEYS if sizes == _UNEQUAL_SIZES else tile_n
         gathers = _gathers(problem, tile_m, given.get("tile_n", tile_n))
         tile_n = min(tile_n, gathered_keys) if gathers else tile_n
         if problem.kv_dtype != problem.dtype:
@@ -96,7 +97,7 @@ class Flash3(AttentionKernel[Params]):
 
     def check(self) -> None:
         params = self.params
-        self.check_equal_heads(_UNEQUAL_SIZES)
+        self.check_sizes()
         if params.tile_m % GROUP_ROWS or params.tile_m // GROUP_ROWS not in _GROUP_REGISTERS:
             raise SimgemmError(
                 f"tile_m = {params.tile_m}: {self.name} has 64 rows for a warp group. Accepted: 64, 128, 192."
@@ -159,8 +160,11 @@ class Flash3(AttentionKernel[Params]):
 
     def caveats(self) -> list[str]:
         if self.problem.kv_dtype == self.problem.dtype:
-            return []
-        return ["FlashAttention-3 itself cannot widen an 8-bit cache: here its producer's idle warps do"]
+            return super().caveats()
+        return [
+            *super().caveats(),
+            "FlashAttention-3 itself cannot widen an 8-bit cache: here its producer's idle warps do",
+        ]
 
     def details(self) -> dict[str, Any]:
         plan = self.plan

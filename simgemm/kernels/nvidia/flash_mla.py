@@ -63,6 +63,9 @@ class FlashMla(AttentionKernel[Values]):
             # It is launched early, and waits for the main kernel on the chip.
             self.combine(program, by_total_log_sum, parts, launches=False)
 
+    def caveats(self) -> list[str]:
+        return ["the published rows are of its kernel of February 2025"] * (self.name in self.arch.accuracy)
+
     def source(self) -> str:
         return "# FlashMLA has one tiling, and get_mla_metadata chooses the splits."
 

@@ -130,8 +130,11 @@ class TritonAttention(AttentionKernel[Params]):
 
     def caveats(self) -> list[str]:
         if self.uses_wgmma and self.copies == 1:
-            return []
-        return ["no timed row had under 64 queries in a tile, under 4 warps, or under 16 queries for a warp"]
+            return super().caveats()
+        return [
+            *super().caveats(),
+            "no timed row had under 64 queries in a tile, under 4 warps, or under 16 queries for a warp",
+        ]
 
     def softmax_trust(self) -> tuple[bool, str]:
         return True, "every bit of 41 outputs recorded on an H100 with Triton 3.6"

@@ -17,6 +17,7 @@ GROUP_ROWS, MMA_DEPTH = 64, 16
 MOST_HEAD_DIM = 256
 
 _HEAD_STEP = 8
+_TIMED_SIZES = (64, 128, 256)
 _COMBINED_ELEMENTS, _COMBINING_BLOCKS = 512, 4
 
 
@@ -44,15 +45,25 @@ class AttentionKernel(Kernel[ParamsT, Attention]):
         rate = arch.pipes[arch.matrix_pipe(problem.dtype)].macs_per_cycle[problem.dtype]
         return self.cost("crowding_share") * rows * keys * (problem.head_dim + problem.v_dim) / rate
 
-    def check_equal_heads(self, *others: tuple[int, int]) -> None:
-        """`others` are pairs of head_dim and v_dim that it has beside the equal ones."""
-        size, v_dim = self.problem.head_dim, self.problem.v_dim
-        if (size, v_dim) not in others and (size != v_dim or size % _HEAD_STEP or size > MOST_HEAD_DIM):
-            pairs = "".join(f", or {each} with v_dim {other}" for each, other in others)
+    def check_sizes(self, *, equal: bool = False) -> None:
+        sizes = size, v_dim = self.problem.head_dim, self.problem.v_dim
+        if any(each % _HEAD_STEP or each > MOST_HEAD_DIM for each in sizes) or (equal and size != v_dim):
             raise SimgemmError(
-                f"{self.name} has no kernel for head_dim = {size} with v_dim = {v_dim}. Accepted for "
-                f"head_dim: a multiple of {_HEAD_STEP} up to {MOST_HEAD_DIM} with the same v_dim{pairs}."
+                f"{self.name} has no kernel for head_dim = {size} with v_dim = {v_dim}. Accepted for each: "
+                f"a multiple of {_HEAD_STEP} up to {MOST_HEAD_DIM}{', the same for both' * equal}. "
+                "flash-mla takes a latent cache of 576 with v_dim 512."
             )
+
+    def caveats(self) -> list[str]:
+        problem = self.problem
+        untimed = {
+            "a window": problem.window,
+            "lists of lengths": problem.is_ragged,
+            "pages": problem.page_size,
+            "that head size": problem.head_dim not in _TIMED_SIZES or problem.v_dim != problem.head_dim,
+        }
+        found = [what for what, applies in untimed.items() if applies]
+        return [f"no timed row had {' or '.join(found)}"] if found and self.name in self.arch.accuracy else []
 
     def combine(
         self,
@@ -77,7 +88,7 @@ class AttentionKernel(Kernel[ParamsT, Attention]):
 
 def _preferred(problem: Attention, given: Mapping[str, Any]) -> Iterator[str]:
     if problem.latent:
-        yield "flash-mla"
+        yield "flash-mla" if problem.head_dim > MOST_HEAD_DIM else "flash-3"
     if "warps" in given:
         yield "triton-attention"
     served = problem.window or problem.is_ragged or problem.page_size or problem.kv_dtype != problem.dtype

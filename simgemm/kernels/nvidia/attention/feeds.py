@@ -27,6 +27,8 @@ class Feed:
         gathers: bool,
     ) -> None:
         problem, arch, title = kernel.problem, kernel.arch, _TITLES[tensor]
+        # A latent cache's values are loaded again, as a view of its keys.
+        tensor = "key" if problem.latent else tensor
         self._shape, self._cluster, self._cost = shape, phase.cluster, kernel.cost
         self._pipe, self._vector = (
             copy_pipe(arch) if gathers else arch.pipe_for("load"),

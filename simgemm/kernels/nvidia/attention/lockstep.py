@@ -109,13 +109,13 @@ class Schedule:
                 self._scores(warps, step - counter)
                 self._copy(warps, self.key[0], step - counter - 1)
                 softmax.weigh(warps, (step - counter) * self.plan.tile_n, part != "clear")
-                self._add_values(warps)
+                self._add_values(warps, step - counter)
             step -= count
         self._scores(warps, 0)
         for masked, count in ((False, tile.column("ends_clear")), (True, 1 - tile.column("ends_clear"))):
             with tile.loop(count):
                 softmax.weigh(warps, 0, masked)
-        self._add_values(warps)
+        self._add_values(warps, 0)
         warps.spend(self.cost("epilogue_cycles"))
         if self.partials:
             softmax.finish(warps, softmax.acc, self.log_sum)
@@ -129,18 +129,20 @@ class Schedule:
     def _scores(self, warps: Agent, step: Position) -> None:
         warps.drain(self.load)
         self._copy(warps, self.value[0], step)
-        self._multiply(warps, (self.query[0], self.key[0], self.softmax.scores), self.plan.size, "Q K")
+        self._multiply(warps, step, (self.query[0], self.key[0], self.softmax.scores), self.plan.size, "Q K")
         warps.drain(self.load)
         warps.spend(self.cost("step_cycles"))
 
-    def _add_values(self, warps: Agent) -> None:
+    def _add_values(self, warps: Agent, step: Position) -> None:
         softmax = self.softmax
         softmax.convert(warps)
         softmax.rescale(warps)
         warps.drain(softmax.vector)
-        self._multiply(warps, (softmax.weights, self.value[0], softmax.acc), self.plan.tile_n, "P V")
+        self._multiply(warps, step, (softmax.weights, self.value[0], softmax.acc), self.plan.tile_n, "P V")
 
-    def _multiply(self, warps: Agent, slots: tuple[Slot, Slot, Slot], depth: int, label: str) -> None:
+    def _multiply(
+        self, warps: Agent, step: Position, slots: tuple[Slot, Slot, Slot], depth: int, label: str
+    ) -> None:
         plan, result = self.plan, slots[2]
         # With too few rows for a warp to have its own, the warps divide the columns.
         rows = max(plan.tile_m // plan.warps, MMA_ROWS)
@@ -149,7 +151,7 @@ class Schedule:
             self.matrix,
             *slots,
             m=self.m,
-            n=(0, plan.tile_n),
+            n=(step * plan.tile_n, plan.tile_n),
             k=self.k,
             v=self.v,
             start="keep" if result is self.softmax.acc else "zero",

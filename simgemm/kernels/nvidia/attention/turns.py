@@ -107,12 +107,13 @@ class Schedule:
         phase.each_tile(self.issue)
 
     def issue(self, tile: Tile) -> None:
+        self.last_step = tile.column("steps") - 1
         self._produce(tile)
         for group in self.groups:
             self._consume(tile, group)
 
     def _produce(self, tile: Tile) -> None:
-        producer, plan, last = tile.agent("producer"), self.plan, tile.column("steps") - 1
+        producer, plan, last = tile.agent("producer"), self.plan, self.last_step
         with tile.loop(tile.column("is_first")):
             producer.spend(self.cost("block_start_cycles"))
         producer.spend(self.cost("tile_cycles"))
@@ -129,7 +130,7 @@ class Schedule:
 
     def _consume(self, tile: Tile, group: int) -> None:
         agent, softmax, plan = tile.agent(f"warp group {group}"), self.softmaxes[group], self.plan
-        last = tile.column("steps") - 1
+        last = self.last_step
         softmax.begin(agent)
         agent.wait(self.query_full[group], self.key.full[group])
         self._scores(agent, group, 0)
@@ -141,14 +142,14 @@ class Schedule:
         use: Position = 1
         for part in self.parts:
             with tile.loop(count := tile.column(f"inner_{part}"), period=plan.stages) as counter:
-                self._step(agent, group, use + counter, (last - use - counter) * plan.tile_n, part != "clear")
+                self._step(agent, group, use + counter, part != "clear")
             use += count
         agent.signal(self.query_free[group])
         self._add_values(agent, group, last)
         agent.drain(self.matrix)
         self._finish(agent, group)
 
-    def _step(self, agent: Agent, group: int, use: Position, first_key: Position, masked: bool) -> None:
+    def _step(self, agent: Agent, group: int, use: Position, masked: bool) -> None:
         softmax, plan = self.softmaxes[group], self.plan
         takes_turns = plan.takes_turns and len(self.groups) > 1
         if not plan.overlaps:
@@ -161,11 +162,14 @@ class Schedule:
         softmax.crowd(agent, self.crowding_cycles)
         agent.drain(self.matrix, int(plan.overlaps))
         agent.spend(self.cost("step_cycles"))
-        softmax.weigh(agent, first_key, masked)
+        softmax.weigh(agent, self._keys(use)[0], masked)
         agent.drain(self.matrix)
         softmax.convert(agent, self.weights[group])
         softmax.rescale(agent)
         agent.drain(softmax.vector)
+
+    def _keys(self, use: Position) -> tuple[Position, int]:
+        return (self.last_step - use) * self.plan.tile_n, self.plan.tile_n
 
     def _scores(self, agent: Agent, group: int, use: Position) -> None:
         softmax, plan = self.softmaxes[group], self.plan
@@ -175,7 +179,7 @@ class Schedule:
             self.key.ring[use],
             softmax.scores,
             m=softmax.m,
-            n=(0, plan.tile_n),
+            n=self._keys(use),
             k=(0, plan.size),
             start="zero",
             signal=self.key.free[group],
@@ -189,10 +193,10 @@ class Schedule:
         agent.mma(
             self.matrix,
             self.weights[group],
-            self.value.ring[use],
+            self.value.ring[use].along("nv"),
             softmax.acc,
             m=softmax.m,
-            n=(0, plan.tile_n),
+            n=self._keys(use),
             v=softmax.v,
             signal=self.value.free[group],
             instruction=(GROUP_ROWS, plan.v_size, MMA_DEPTH),
