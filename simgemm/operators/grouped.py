@@ -66,6 +66,8 @@ class Grouped(Problem):
         if self.split_k > 1:
             raise SimgemmError(f"split_k = {self.split_k}: no grouped kernel splits k.")
         step = max(each.groups[each.axes.find(axis)] for each in self.operands() if axis in each.axes)
+        # One scale for all of A is every group's.
+        step = 1 if axis == "m" and step >= self.m else step
         if stray := next((group for group in self.groups() if group.length and group.start % step), None):
             raise SimgemmError(
                 f"Group {stray.number} of {name} starts at {stray.start}, inside a run of {step} along "

@@ -60,6 +60,18 @@ def test_block_scales_follow_the_rows_and_the_groups(arch):
     assert np.array_equal(result.output, np.concatenate(expected))
 
 
+def test_one_scale_may_serve_all_the_rows():
+    a, b = whole_numbers((8, 16), (2, 16, 8), dtype=np.int8)
+    scales = {"scale_a": 0.5, "scale_b": np.array([[2.0], [4.0]])}
+    result = simgemm.simulate(
+        arch="h100-sxm", op="grouped", group_rows=[3, 5], a=a, b=b, **scales, verify=True
+    )
+    assert (
+        np.array_equal(result.output, np.concatenate([a[:3] @ b[0], 2.0 * (a[3:] @ b[1])]))
+        and result.verified
+    )
+
+
 def test_a_wrong_group_fails_the_verification(monkeypatch):
     from simgemm.kernels.shared.grouped_work import GroupTiles
 
