@@ -34,7 +34,7 @@ def read_lengths(value: Any) -> LengthList:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, str):
         words = value.strip("[]() ").split("," if "," in value else None, MAX_LIST)
-        value = [int(word) if re.fullmatch(r"\s*-?[0-9]{1,30}\s*", word) else word for word in words]
+        value = [int(word) if re.fullmatch(r"\s*-?(0|[1-9][0-9]{0,30})\s*", word) else word for word in words]
     lengths = value if isinstance(value, Sequence) else [value]
     if not 0 < len(lengths) <= MAX_LIST:
         raise ValueError(f"it must list 1 to {MAX_LIST:,} sizes")

@@ -151,6 +151,7 @@ A, B = whole_numbers((8, 16), (2, 16, 8))
     [
         ({"group_rows": [9, -1]}, "holds -1, but a size cannot be negative"),
         ({"group_rows": [1.5, 2]}, "list of whole numbers"),
+        ({"group_rows": "1,024"}, "list of whole numbers"),
         ({"group_rows": [0, 0]}, "adds up to 0"),
         ({"group_rows": [1] * 20_000}, "1 to 16,384 sizes"),
         ({}, "needs either group_rows or group_depths"),
