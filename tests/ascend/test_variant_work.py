@@ -225,3 +225,9 @@ def test_a_mix_that_catlass_has_no_kernel_for_gets_no_code(values):
 def test_what_cannot_run_gets_one_clear_message(chip, values, message):
     with pytest.raises(simgemm.SimgemmError, match=message):
         resolve(Layer(chip | {"m": 1024, "n": 1536, "k": 1024} | values, "a test"))
+
+
+def test_repacking_is_a_cause_of_its_own():
+    result = simgemm.estimate(**A2, m=16, n=8191, k=8191, padding="b")
+    assert "repack phase" in result.bound
+    assert sum(result.causes_us.values()) == pytest.approx(result.time_us)

@@ -59,7 +59,7 @@ def add_padding(program: Program, names: str, vectors: VectorCores) -> dict[str,
     kinds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     items = joined(parts).changed(block=np.arange(len(kinds)) % program.granted_cores, start=kinds)
     work = TileTable(items, program.granted_cores)
-    phase: Phase = program.phase("padding", work, blocks=program.granted_cores)
+    phase: Phase = program.phase("repack", work, blocks=program.granted_cores)
     rings = {
         (name, core): phase.ring(
             f"{name.upper()} {core.number}", name, core.ub, (piece[rows], piece[columns]), 2
