@@ -49,6 +49,19 @@ def _attention(rng: random.Random, arch: str) -> dict[str, Any]:
     }
 
 
+def _served(rng: random.Random, kernel: str, values: dict[str, Any]) -> dict[str, Any]:
+    """What a kernel's features add to a case of attention: a latent cache, pages and unequal lengths."""
+    features, more = kernel_named(kernel).features, dict[str, Any]()
+    if "latent" in features and kernel.endswith("mla"):
+        more |= {"latent": True, "head_dim": 576, "v_dim": 512, "kv_heads": 1, "q_len": rng.choice((1, 1, 2))}
+        more |= {"heads": rng.choice((16, 32, 128)), "batch": rng.choice((1, 1, 3, 16, 50, 128))}
+    if "page_size" in features and rng.random() < 0.3:
+        more["page_size"] = rng.choice((64, 128, 256))
+    if "kv_lens" in features and rng.random() < 0.3:
+        more["kv_lens"] = tuple(rng.randint(1, values["kv_len"]) for _ in range((values | more)["batch"]))
+    return more
+
+
 def _grouped(rng: random.Random, arch: str) -> dict[str, Any]:
     values = {name: value for name, value in _gemm(rng, arch).items() if name not in ("batch", "split_k")}
     axis, name = rng.choice((("m", "group_rows"),) * 3 + (("k", "group_depths"),))
@@ -69,6 +82,7 @@ def random_cases(
         op = rng.choice(kernel_named(kernel).ops)
         values = {"arch": arch, "kernel": kernel, "op": op, "l2": rng.choice(("cold", "cold", "warm"))}
         values |= _PROBLEMS[op](rng, arch)
+        values |= _served(rng, kernel, values) if op == "attention" else {}
         try:
             request = read_request(Layer(values, "a random case"))
             if rng.random() >= default_share:

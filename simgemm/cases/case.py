@@ -282,9 +282,10 @@ def _own_names(layer: Layer, family: type[AnyKernel], operator: type[Operator]) 
     spelt: dict[str, str] = {}
     for key, value in layer.items():
         name = f"set.{set_key(key)}" if set_key(key) else known.get(squeeze(key))
-        if name is None:
+        if name is None and squeeze(key) not in family.flags:
             raise _refusal(key, family, operator, layer.where)
-        for single, each in expand(name, value, layer.where):
+        singles = expand(name, value, layer.where) if name else family.flags[squeeze(key)](value).items()
+        for single, each in singles:
             if single in values and str(values[single]).removesuffix(".0") != str(each).removesuffix(".0"):
                 raise SimgemmError(
                     f"{spelt[single]} and {key} ({layer.where}) conflict: they give {single} as "

@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 
 from simgemm.support.assignments import split_assignment
 from simgemm.support.errors import SimgemmError
-from simgemm.support.spelling import slips_for, squeeze
+from simgemm.support.spelling import respelt, slips_for, squeeze
 
 if TYPE_CHECKING:
     from simgemm.cases.case import Layer
@@ -33,8 +33,22 @@ class CaseCommand(TyperCommand):
                 hint = {"-o": "--output", "-h": "--help"}.get(flag, f"-{flag}")
                 raise SimgemmError(f"{ctx.info_name} has no option {flag}. Flags take two hyphens: {hint}.")
             if flag.startswith("--") and not has_own_kernel and _is_foreign(flag[2:]):
+                if is_program_flag(flag[2:], ctx.args):
+                    continue
                 _refuse_misplaced(flag, options, ctx)
         return super().invoke(ctx)
+
+
+def is_program_flag(name: str, arguments: list[str]) -> bool:
+    """Whether the kernel that the arguments name takes this flag of its vendor's program."""
+    from simgemm.kernels import kernel_named, kernel_names
+
+    try:
+        named = [layer.get("kernel") for layer in case_layers(arguments) if layer.get("kernel")]
+    except SimgemmError:
+        return False
+    kernels = [respelt(each, kernel_names()) for each in str(named[-1]).split(",")] if named else []
+    return any(squeeze(name) in kernel_named(each).flags for each in kernels if each in kernel_names())
 
 
 def _refuse_misplaced(flag: str, options: list[str], context: Any) -> None:

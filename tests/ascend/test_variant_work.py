@@ -13,7 +13,11 @@ from simgemm.support import files
 
 A2, A5 = {"arch": "ascend-910b3"}, {"arch": "ascend-950pr"}
 W8A8 = {"dtype": "int8", "scale_group_m": 1, "scale_group_n": 1}
-SCENARIOS = [name for name in files.shipped("scenario") if name.startswith(("catlass", "blaze", "pto"))]
+SCENARIOS = [
+    name
+    for name in files.shipped("scenario")
+    if name.startswith(("catlass", "blaze", "pto")) and scenario_layer(name).get("op") != "attention"
+]
 
 
 def case_of(chip, m, n, k, **values):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers
+from simgemm.cli.flags import CASE_HELP, CaseCommand, case_layers, is_program_flag
 from simgemm.cli.outputs import FontSize, Force, TimeUnit, check_outputs
 from simgemm.support.errors import SimgemmError
 from simgemm.support.writing import MATRIX
@@ -89,6 +89,9 @@ def run(
         )
     if font_size is not None and not plot:
         raise SimgemmError("--font-size needs a --plot.")
+    if b and is_program_flag("b", context.args):
+        context.args.append(f"--b={b}")
+        b = None
     layers = case_layers(context.args)
     matrices = {"a": a, "b": b, "c": c, "bias": bias, "scale_a": scale_a, "scale_b": scale_b}
     matrices |= {"query": query, "key": key, "value": value}

@@ -1,7 +1,7 @@
 """What every kernel family provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -31,6 +31,9 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     promote_k, and of the kinds of product narrow_b, mixed_mx, output_scales, dequantize and strides."""
     aliases: ClassVar[Mapping[str, str]] = {}
     """Its vendor's names for case values."""
+    flags: ClassVar[Mapping[str, Callable[[Any], Mapping[str, Any]]]] = {}
+    """Its program's flags, each with the case values that it stands for. Unlike aliases, they may mean
+    something else to other kernels, so they hold only where this one is named, and never as columns."""
     refusals: ClassVar[Mapping[str, str]] = {}
     """Its vendor's names that have no meaning here, each with the reason."""
     pipe_titles: ClassVar[Mapping[str, str]] = {}

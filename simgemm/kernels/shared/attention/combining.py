@@ -1,6 +1,6 @@
 """Split keys: each part stores a normalised float32 output and its log sum, and a phase weighs them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from simgemm.numerics.formats import Array
 from simgemm.numerics.rounding import fma
 from simgemm.operators.attention import Attention
 from simgemm.program import Function, Items, Program, Tensor, Tile, Work
+from simgemm.program.agent import Span
 from simgemm.support.integers import ceil_div
 
 Weighing = Callable[[Array], Array]
@@ -53,6 +54,17 @@ def _shares(log_sums: Array) -> tuple[Array, Array]:
 
 
 _ADD_WEIGHTED = Function("add part", lambda _, total, part, weight: fma(weight, part, total), 3)
+_ADD_ROUNDED = Function("add part", lambda _, total, part, weight: total + weight * part, 3, 2)
+
+
+class Unit(NamedTuple):
+    """An agent with pipes and a buffer of its own."""
+
+    name: str
+    load: str
+    vector: str
+    store: str
+    buffer: str
 
 
 class _Rows(Work):
@@ -84,44 +96,63 @@ def add_combining(
     rows: int,
     parts: Array | None = None,
     weighing: Weighing = by_total_log_sum,
-    load_pipe: str | None = None,
+    fuses: bool = True,
+    units: Sequence[Unit] = (),
     resident: int = 1,
     launches: bool = True,
     start_cycles: float = 0,
     tile_cycles: float = 0,
     part_cycles: float = 0,
 ) -> None:
-    """In tiles of `rows`. `parts` has each sequence's count, or 0 if it wrote its output itself."""
+    """In tiles of `rows` for each of a core's `units`, by default one with its usual pipes and `buffer`.
+
+    `parts` has each sequence's count, or 0 if it wrote its output itself.
+    """
     arch, problem, most = program.arch, program.problem, program.tensors["partial"].planes
-    load, vector, store = load_pipe or arch.pipe_for("load"), arch.pipe_for("vector"), arch.pipe_for("store")
-    rows = min(rows, program.output.shape[0])
-    work = _Rows(program, rows, np.full(problem.batch, most) if parts is None else parts)
+    units = units or [
+        Unit("combiner", arch.pipe_for("load"), arch.pipe_for("vector"), arch.pipe_for("store"), buffer)
+    ]
+    rows = min(rows, ceil_div(program.output.shape[0], len(units)))
+    work = _Rows(program, rows * len(units), np.full(problem.batch, most) if parts is None else parts)
     phase = program.phase("combine", work, resident=resident, looks_ahead=True, launches=launches)
-    weights = phase.ring("part weights", "log sum", buffer, (rows, most))
-    outputs = phase.ring("parts", "partial", buffer, (rows, problem.v_dim), _PARTS_IN_FLIGHT)
-    total = phase.ring("combined", "output", buffer, (rows, problem.v_dim), dtype="f32")[0]
-    weigh, every = (
-        Function("weigh parts", lambda _, log_sums: weighing(log_sums), 1, 4),
-        weights[0].along("mn"),
-    )
+    weigh = Function("weigh parts", lambda _, log_sums: weighing(log_sums), 1, 4)
+    add = _ADD_WEIGHTED if fuses else _ADD_ROUNDED
 
-    def issue(tile: Tile) -> None:
-        agent, count = tile.agent("combiner"), tile.column("parts")
-        agent.spend(tile_cycles + start_cycles * tile.first)
-        agent.vector(vector, "minus infinity", [], every, n=(0, most))
-        agent.drain(vector)
-        with tile.loop(count) as part:
-            agent.load(load, weights[0].at(column=part), plane=part)
-        agent.vector(vector, "zero", [], total)
-        agent.drain(load)
-        agent.vector(vector, weigh, [every], every, n=(0, most))
-        with tile.loop(count) as part:
-            agent.spend(part_cycles)
-            agent.load(load, outputs[part], plane=part, wait=outputs.free, signal=outputs.full)
-            reads = [total, outputs[part], weights[0].at(column=part)]
-            agent.vector(vector, _ADD_WEIGHTED, reads, total, wait=outputs.full, signal=outputs.free)
-        agent.drain(vector)
-        agent.store(store, total)
-        agent.drain(store)
+    def issuer(unit: Unit, m: Span, suffix: str) -> Callable[[Tile], None]:
+        name, load, vector, store, held_in = unit
+        weights = phase.ring(f"part weights{suffix}", "log sum", held_in, (rows, most))
+        outputs = phase.ring(f"parts{suffix}", "partial", held_in, (rows, problem.v_dim), _PARTS_IN_FLIGHT)
+        total = phase.ring(f"combined{suffix}", "output", held_in, (rows, problem.v_dim), dtype="f32")[0]
+        every = weights[0].along("mn")
 
-    phase.each_tile(issue)
+        def issue(tile: Tile) -> None:
+            agent, count = tile.agent(name), tile.column("parts")
+            agent.spend(tile_cycles + start_cycles * tile.first)
+            agent.vector(vector, "minus infinity", [], every, m=m, n=(0, most))
+            agent.drain(vector)
+            with tile.loop(count) as part:
+                agent.load(load, weights[0].at(column=part), m=m, plane=part)
+            agent.vector(vector, "zero", [], total, m=m)
+            agent.drain(load)
+            agent.vector(vector, weigh, [every], every, m=m, n=(0, most))
+            with tile.loop(count) as part:
+                agent.spend(part_cycles)
+                agent.load(load, outputs[part], m=m, plane=part, wait=outputs.free, signal=outputs.full)
+                reads = [total, outputs[part], weights[0].at(column=part)]
+                agent.vector(vector, add, reads, total, m=m, wait=outputs.full, signal=outputs.free)
+            agent.drain(vector)
+            agent.store(store, total, m=m)
+            agent.drain(store)
+
+        return issue
+
+    if len(units) == 1:
+        phase.each_tile(issuer(units[0], None, ""))
+        return
+    issuers = [issuer(unit, (number * rows, rows), f" {number}") for number, unit in enumerate(units)]
+
+    def issue_all(tile: Tile) -> None:
+        for issue in issuers:
+            issue(tile)
+
+    phase.each_tile(issue_all)

@@ -5,6 +5,9 @@ from collections.abc import Collection
 from simgemm.operators.attention import Attention
 from simgemm.support.errors import SimgemmError
 
+LATENT_SIZES = (576, 512)
+"""head_dim and v_dim: 512 latent columns, and 64 rotary ones."""
+
 
 def check_head_sizes(name: str, problem: Attention, sizes: Collection[tuple[int, int]]) -> None:
     """`sizes` are pairs of head_dim and v_dim."""
@@ -36,3 +39,13 @@ def check_page_size(name: str, problem: Attention, keys: int, *, or_multiple: bo
         raise SimgemmError(
             f"page_size = {problem.page_size}: {name} has no such pages. Accepted: {accepted}."
         )
+
+
+def check_latent(name: str, problem: Attention, otherwise: str) -> None:
+    """For a kernel that has only DeepSeek's latent cache. The kernel `otherwise` takes separate values."""
+    if not problem.latent:
+        raise SimgemmError(
+            f"{name} runs only with latent = true, head_dim = {LATENT_SIZES[0]} and v_dim = "
+            f"{LATENT_SIZES[1]}. For separate values, use the kernel {otherwise}."
+        )
+    check_head_sizes(name, problem, [LATENT_SIZES])

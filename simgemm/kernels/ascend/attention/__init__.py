@@ -1,0 +1,1 @@
+"""The parts of CATLASS's attention kernels, across the cube and vector cores."""

@@ -1,0 +1,1 @@
+"""The parts of MUTLASS's attention kernels for MP31."""
