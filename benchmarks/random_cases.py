@@ -50,11 +50,13 @@ def _attention(rng: random.Random, arch: str) -> dict[str, Any]:
 
 
 def _served(rng: random.Random, kernel: str, values: dict[str, Any]) -> dict[str, Any]:
-    """What a kernel's features add to a case of attention: a latent cache, pages and unequal lengths."""
+    """What a kernel needs or allows in a case of attention: decoding, pages and unequal lengths."""
     features, more = kernel_named(kernel).features, dict[str, Any]()
-    if "latent" in features and kernel.endswith("mla"):
+    if kernel.endswith("mla"):
         more |= {"latent": True, "head_dim": 576, "v_dim": 512, "kv_heads": 1, "q_len": rng.choice((1, 1, 2))}
         more |= {"heads": rng.choice((16, 32, 128)), "batch": rng.choice((1, 1, 3, 16, 50, 128))}
+    if kernel.endswith("decode"):
+        more |= {"q_len": 1, "batch": rng.choice((1, 3, 16, 50, 128))}
     if "page_size" in features and rng.random() < 0.3:
         more["page_size"] = rng.choice((64, 128, 256))
     if "kv_lens" in features and rng.random() < 0.3:
