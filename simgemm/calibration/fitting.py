@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from simgemm.calibration.figures import ScoredRow
 from simgemm.calibration.fitted_values import Estimate, estimates_of
 from simgemm.calibration.least_squares import solve
 from simgemm.calibration.lineage import lineage, name_of
-from simgemm.calibration.measurements import Measurement, Readings, read_measurements
+from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
 from simgemm.calibration.residuals import Family, Residuals, can_move
 from simgemm.calibration.validation import Validation, archs_of, nothing_to_use, score
 from simgemm.cases.case import Layer
@@ -29,7 +30,10 @@ from simgemm.support.writing import check_outputs, replacing
 
 DEFAULT_MINUTES = 12.0
 
-_ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 16, 120, 480
+_ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 30, 120, 2400
+_MOST_SCORED = 3000
+_ROUGH_SPEED_UP = 3
+_TOLERATED_POINTS = 0.5
 _WANTED_ROUNDS = 4
 
 
@@ -69,6 +73,19 @@ class Calibration:
     def undetermined(self) -> list[str]:
         return [key for key, estimate in self.constants.items() if not estimate.determined]
 
+    @property
+    def held_out_errors(self) -> tuple[float, float] | None:
+        """The mean error in percent before and after, on the rows that no fit saw."""
+        unseen = {row.measured for row in self.after.scored if not row.fitted and row.error_percent is not None}
+        unseen = {row for row in unseen if row.tiling_known} or unseen
+        if not unseen:
+            return None
+        before, after = (
+            fmean(abs(row.error_percent or 0) for row in each.scored if row.measured in unseen)
+            for each in (self.before, self.after)
+        )
+        return before, after
+
     def to_dict(self) -> dict[str, Any]:
         """What `calibrate --json` prints."""
         return {
@@ -96,8 +113,9 @@ def calibrate(
 ) -> Calibration:
     """Fit an arch to the measurements in these files, and write it to `output`, a .toml file.
 
+    With no file, it fits `base` to the shipped measurements.
     Case values given as keywords, such as `arch`, hold for every row. `output` may be an earlier fit of the
-    same arch; any other file is replaced only with `force`.
+    same arch. Any other file is replaced, and a fit that worsens held-out rows written, only with `force`.
     """
     free, fix = ([names] if isinstance(names, str) else names for names in (free, fix))
     options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs)
@@ -115,11 +133,13 @@ def calibrate_files(
     paths: list[Path], flags: Layer, output: Path | None, options: Options, force: bool = False
 ) -> Calibration:
     deadline = time.monotonic() + 60 * options.minutes
-    if not paths:
-        raise SimgemmError("Name at least one CSV file of measurements to fit to.")
+    if not (paths or options.base):
+        raise SimgemmError(
+            "Name at least one CSV file of measurements to fit to, or a shipped arch with --base."
+        )
     if output and output.suffix.lower() != ".toml":
         raise SimgemmError(f"Cannot write the arch {output}: its name must end in .toml.")
-    readings = read_measurements(paths, flags)
+    readings = read_measurements(paths, flags) if paths else _shipped_rows(str(options.base), flags)
     archs = archs_of(readings)
     if not readings.rows:
         raise nothing_to_use(readings.problems, readings.notes)
@@ -131,35 +151,46 @@ def calibrate_files(
     kind = FittedArch(base_name, base.changes)
     check_outputs([(output, kind)], [*paths, *(path for name in archs for path in lineage(name))], force)
     constants = free_constants(base, options.free, options.fix)
-    usable = _usable_rows(readings, options.hold_out)
+    stages = _stages(readings, options.hold_out)
+    if len(readings.rows) > (most := max(_MOST_SCORED, 2 * (options.sample or 0))):
+        readings.notes.append(f"These figures are for a sample of {most} of {len(readings.rows)} rows.")
+        readings.rows = holding_out.stratified(readings.rows, most)
 
     seen = {name: holding_out.fitted_shapes(name, arch) for name, arch in archs.items()}
     began = time.monotonic()
     before = score(readings.rows, archs, seen, options.jobs, "Predicting before the fit")
     scoring_seconds = time.monotonic() - began
-    candidates = {row.measured: row for row in before.scored if row.measured in usable}
-    if not candidates:
+    row_seconds = scoring_seconds / len(readings.rows) / _ROUGH_SPEED_UP
+    estimates: dict[str, Estimate] = {}
+    sample: list[ScoredRow] = []
+    solutions = []
+    for usable in stages:
+        candidates = {row.measured: row for row in before.scored if row.measured in usable}
+        left = [each for each in constants if each.key not in estimates or not estimates[each.key].moved]
+        if candidates and left:
+            seconds = deadline - time.monotonic() - scoring_seconds
+            rows = _sample(candidates, left, family, options, seconds / row_seconds)
+            model = Residuals(rows, family, left, options.jobs)
+            start = np.array([constant.place_of(constant.start) for constant in left])
+            solutions.append(solve(model, model.snapped(start), seconds))
+            found = estimates_of(left, solutions[-1])
+            family.archs = family.changed({key: each.value for key, each in found.items() if each.moved})
+            estimates |= found
+            sample += rows * any(each.moved for each in found.values())
+    if not solutions:
         raise nothing_to_use(readings.problems + before.problems, readings.notes)
-    seconds = deadline - time.monotonic() - scoring_seconds
-    sample = _sample(candidates, constants, family, options, seconds / (scoring_seconds / len(readings.rows)))
-
-    model = Residuals(sample, family, constants, options.jobs)
-    start = np.array([constant.place_of(constant.start) for constant in constants])
-    solution = solve(model, model.snapped(start), seconds)
-    estimates = estimates_of(constants, solution)
     if not any(estimate.moved for estimate in estimates.values()):
         raise SimgemmError(
             f"No free number affects these rows: {', '.join(estimates)}. Free others with --free."
         )
-    if solution.ran_out_of_time:
+    if any(solution.ran_out_of_time for solution in solutions):
         readings.notes.append(
             f"The fit did not settle within {options.minutes:g} minutes. Allow more with --minutes."
         )
 
     shapes = {row.measured.shape for row in sample}
-    fitted = family.changed({key: estimate.value for key, estimate in estimates.items() if estimate.moved})
     after = score(
-        readings.rows, fitted, {name: seen[name] | shapes for name in seen}, options.jobs, "Scoring"
+        readings.rows, family.archs, {name: seen[name] | shapes for name in seen}, options.jobs, "Scoring"
     )
     after.problems[:0], after.notes = readings.problems, readings.notes
     # So that the two sets of figures are of the same groups.
@@ -171,12 +202,35 @@ def calibrate_files(
         )
         for row in before.scored
     ]
+    rounds = sum(solution.rounds for solution in solutions)
+    calibration = Calibration(base_name, estimates, before, after, len(sample), rounds)
     if output:
+        if not force:
+            _refuse_if_worse(calibration, output)
         with replacing(output, kind, force) as draft:
             draft.write_text(
                 arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
             )
-    return Calibration(base_name, estimates, before, after, len(sample), solution.rounds)
+    return calibration
+
+
+def _refuse_if_worse(calibration: Calibration, output: Path) -> None:
+    before, after = calibration.held_out_errors or (0, 0)
+    if after > before + _TOLERATED_POINTS:
+        raise SimgemmError(
+            f"Did not write {output}: the fit raised the error on the rows that it did not see from "
+            f"{before:.1f}% to {after:.1f}%. Free fewer constants, add rows, or write it with --force."
+            f"\n\n{calibration}"
+        )
+
+
+def _shipped_rows(base: str, flags: Layer) -> Readings:
+    readings = read_measurements(shipped_files(), flags)
+    own = lineage(base)[0]
+    family = {name for name in {row.arch for row in readings.rows} if own in lineage(name)}
+    if not family:
+        raise SimgemmError(f"No shipped measurements are of {base}. Name a CSV file of yours.")
+    return Readings([row for row in readings.rows if row.arch in family])
 
 
 def _base_of(readings: Readings, wanted: str | None) -> str:
@@ -202,17 +256,19 @@ def _base_of(readings: Readings, wanted: str | None) -> str:
     return name_of(base)
 
 
-def _usable_rows(readings: Readings, share: float) -> set[Measurement]:
-    rows = [row for row in readings.rows if row.tiling_known]
-    if not rows:
-        rows = readings.rows
-        readings.notes.append(
-            "No row's tiling is known, so the constants also absorb how the real tilings differ from the "
-            "kernel's defaults. Do not read them as facts about the chip."
-        )
-    if not (usable := holding_out.may_be_fitted(rows, share)):
-        raise SimgemmError("Every row with a known tiling has held_out = true, so there is none to fit to.")
-    return set(usable)
+def _stages(readings: Readings, share: float) -> list[set[Measurement]]:
+    """Rows of unknown tiling come second, and move only the constants that the others leave alone."""
+    known = holding_out.may_be_fitted([row for row in readings.rows if row.tiling_known], share)
+    unknown = [row for row in readings.rows if not row.tiling_known]
+    if known:
+        return [set(known), {row for row in unknown if row.held_out is False}]
+    if not (usable := holding_out.may_be_fitted(unknown, share)):
+        raise SimgemmError("Every row has held_out = true, so there is none to fit to.")
+    readings.notes.append(
+        "No fitted row's tiling is known, so the constants also absorb how the real tilings differ from the "
+        "kernel's defaults. Do not read them as facts about the chip."
+    )
+    return [set(usable)]
 
 
 def _sample(

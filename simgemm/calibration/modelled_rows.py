@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.measurements import Measurement
 from simgemm.calibration.timers import TIMERS, timer_reading_us
 from simgemm.cases.case import Case, Layer, resolve
+from simgemm.engine.running import Folds
 from simgemm.explore.tuning import best_case
 from simgemm.run.result import Result
 from simgemm.run.simulation import time_case
@@ -36,7 +38,10 @@ class Prediction:
 
 
 def predict_rows(
-    tasks: Sequence[tuple[Measurement, Arch]], jobs: int | None, advance: Callable[[float], None]
+    tasks: Sequence[tuple[Measurement, Arch]],
+    jobs: int | None,
+    advance: Callable[[float], None],
+    folds: Folds = True,
 ) -> list[Prediction | str]:
     """For each row on its arch, the prediction or why there is none. A repeated case is run once."""
     alike: dict[str, list[int]] = {}
@@ -46,7 +51,8 @@ def predict_rows(
         alike.setdefault(key, []).append(at)
     outcomes: list[Prediction | str] = [""] * len(tasks)
     distinct = [tasks[places[0]] for places in alike.values()]
-    for outcome, places in zip(parallel_map(_predict, distinct, jobs), alike.values(), strict=True):
+    predicted = parallel_map(partial(_predict, folds=folds), distinct, jobs)
+    for outcome, places in zip(predicted, alike.values(), strict=True):
         for at in places:
             outcomes[at] = outcome
         advance(len(places))
@@ -60,14 +66,14 @@ def fault_text(error: Exception) -> str:
     return f"simgemm failed on this case, which is a bug: {type(error).__name__}: {error}"
 
 
-def _predict(task: tuple[Measurement, Arch]) -> Prediction | str:
+def _predict(task: tuple[Measurement, Arch], folds: Folds) -> Prediction | str:
     row, arch = task
     try:
         layers = [*row.layers, Layer({"arch": arch}, row.where)]
         case = best_case(layers) if row.tuned else resolve(*layers)
         for pipe in row.busy.keys() - arch.pipes.keys():
             raise unknown("pipe", pipe, arch.pipes, f"busy.{pipe} {row.where}")
-        result = time_case(case)
+        result = time_case(case, folds)
         busy = {pipe: result.pipes[pipe].busy for pipe in row.busy}
         power_w = row.power_w and result.power_w
         return Prediction(

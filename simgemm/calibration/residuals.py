@@ -70,7 +70,7 @@ class Residuals:
         pairs = [(trial, at) for trial, (_, rows) in enumerate(trials) for at in np.flatnonzero(rows)]
         tasks = [(self.rows[at], archs[trial][self.rows[at].arch]) for trial, at in pairs]
         with progress(label, len(tasks)) as advance:
-            outcomes = predict_rows(tasks, self.jobs, advance)
+            outcomes = predict_rows(tasks, self.jobs, advance, "roughly")
         found = [np.full(len(self.row_of), np.nan) for _ in trials]
         for (trial, at), outcome in zip(pairs, outcomes, strict=True):
             if not isinstance(outcome, str):

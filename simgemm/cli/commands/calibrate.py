@@ -19,7 +19,7 @@ from simgemm.cli.table_arguments import (
 
 
 def register(app: typer.Typer) -> None:
-    usage = "MEASURED.csv ... [OPTIONS]"
+    usage = "[MEASURED.csv ...] [OPTIONS]"
     app.command(cls=CaseCommand, epilog=TABLE_HELP, options_metavar=usage)(calibrate)
 
 
@@ -30,7 +30,7 @@ def calibrate(
     ],
     base: Annotated[
         str | None,
-        typer.Option(help="The arch to extend, if the rows are of several. Other chips' are left out."),
+        typer.Option(help="The arch to extend; other chips' rows are left out. With no file, its shipped rows."),
     ] = None,
     free: Annotated[
         list[str] | None,
@@ -42,7 +42,7 @@ def calibrate(
     hold_out: Annotated[
         float | None, typer.Option(help="Share of the shapes to keep out of the fit. 0.25 by default.")
     ] = None,
-    sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 480 by default.")] = None,
+    sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 2400 by default.")] = None,
     minutes: Annotated[float | None, typer.Option(help="The time to aim for. 12 by default.")] = None,
     plot: Annotated[
         Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
