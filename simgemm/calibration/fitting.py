@@ -34,6 +34,7 @@ _ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 30, 120, 2400
 _MOST_SCORED = 3000
 _ROUGH_SPEED_UP = 3
 _TOLERATED_POINTS = 0.5
+_KNOWN_MARKS = ("documented", "derived", "measured")
 _WANTED_ROUNDS = 4
 
 
@@ -76,7 +77,9 @@ class Calibration:
     @property
     def held_out_errors(self) -> tuple[float, float] | None:
         """The mean error in percent before and after, on the rows that no fit saw."""
-        unseen = {row.measured for row in self.after.scored if not row.fitted and row.error_percent is not None}
+        unseen = {
+            row.measured for row in self.after.scored if not row.fitted and row.error_percent is not None
+        }
         unseen = {row for row in unseen if row.tiling_known} or unseen
         if not unseen:
             return None
@@ -150,7 +153,9 @@ def calibrate_files(
     base = with_changes(load_arch(base_name), settings, flags.where)
     kind = FittedArch(base_name, base.changes)
     check_outputs([(output, kind)], [*paths, *(path for name in archs for path in lineage(name))], force)
-    constants = free_constants(base, options.free, options.fix)
+    # The shipped rows do not overrule what was measured alone.
+    known = [key for key, note in base.provenance.items() if note.fit and note.mark in _KNOWN_MARKS]
+    constants = free_constants(base, options.free, [*options.fix, *known * (not (paths or options.free))])
     stages = _stages(readings, options.hold_out)
     if len(readings.rows) > (most := max(_MOST_SCORED, 2 * (options.sample or 0))):
         readings.notes.append(f"These figures are for a sample of {most} of {len(readings.rows)} rows.")

@@ -91,6 +91,35 @@ def test_held_out_rows_never_reach_the_fit_and_bounds_hold():
     assert bounded.value == 2 and "at its upper bound" in bounded.remark
 
 
+def test_a_fit_that_worsens_the_held_out_rows_is_written_only_by_force(cli, folder):
+    seen, unseen = synthetic({"launch_us": 3}, SHAPES[:1]), synthetic({"launch_us": 0.2}, SHAPES[1:2])
+    save([row | {"held_out": False} for row in seen] + [row | {"held_out": True} for row in unseen])
+    command = ("calibrate", "measured.csv", "-o", "mine.toml", "--free", "launch_us")
+    refused = cli(*command)
+    assert refused.status == 2 and "raised the error" in refused.err and "launch_us" in refused.err
+    assert not (folder / "mine.toml").exists()
+    assert cli(*command, "--force").status == 0
+    assert load_arch("mine.toml").launch_us == pytest.approx(3, rel=0.01)
+
+
+def test_rows_of_unknown_tiling_move_only_what_the_others_leave_alone():
+    known = synthetic({"launch_us": 3}, SHAPES[:2])
+    case = {"arch": "chip.toml", "m": 32, "n": 32, "k": 256, "split_k": 2}
+    slow_us = simgemm.estimate(**case, set={"launch_us": 3, "vector.elements_per_cycle": 2}).time_us
+    save([*known, case | {"time_us": slow_us, "tiling_known": False, "held_out": False}])
+    free = ["launch_us", "vector.elements_per_cycle=1:64"]
+    found = simgemm.calibrate("measured.csv", free=free, hold_out=0).constants
+    assert [each.value for each in found.values()] == pytest.approx([3, 2], rel=0.02)
+
+
+def test_a_shipped_arch_is_rebuilt_from_the_shipped_rows(cli):
+    assert cli("calibrate", "--base", "mtt-s5000", "-o", "again.toml", "--minutes", 0.05).status == 0
+    shipped, again = load_arch("mtt-s5000"), load_arch("again.toml")
+    assert again.launch_us == pytest.approx(shipped.launch_us, rel=0.25)
+    assert "FITTED_SHAPES" in again.provenance["launch_us"].source
+    assert "No shipped measurements" in cli("calibrate", "--base", "toy", "-o", "toy.toml").err
+
+
 def test_constants_with_the_same_effect_are_named_until_pipe_shares_tell_them_apart():
     truth, free = {"launch_us": 2, "start_cycles": 1500}, ["launch_us=0.1:4", "start_cycles=100:4000"]
     save(synthetic(truth, SHAPES[:3]))

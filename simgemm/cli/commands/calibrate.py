@@ -30,7 +30,9 @@ def calibrate(
     ],
     base: Annotated[
         str | None,
-        typer.Option(help="The arch to extend; other chips' rows are left out. With no file, its shipped rows."),
+        typer.Option(
+            help="The arch to extend; other chips' rows are left out. With no file, its shipped rows."
+        ),
     ] = None,
     free: Annotated[
         list[str] | None,
