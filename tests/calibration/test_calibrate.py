@@ -103,21 +103,25 @@ def test_a_fit_that_worsens_the_held_out_rows_is_written_only_by_force(cli, fold
 
 
 def test_rows_of_unknown_tiling_move_only_what_the_others_leave_alone():
-    known = synthetic({"launch_us": 3}, SHAPES[:2])
-    case = {"arch": "chip.toml", "m": 32, "n": 32, "k": 256, "split_k": 2}
-    slow_us = simgemm.estimate(**case, set={"launch_us": 3, "vector.elements_per_cycle": 2}).time_us
-    save([*known, case | {"time_us": slow_us, "tiling_known": False, "held_out": False}])
-    free = ["launch_us", "vector.elements_per_cycle=1:64"]
-    found = simgemm.calibrate("measured.csv", free=free, hold_out=0).constants
-    assert [each.value for each in found.values()] == pytest.approx([3, 2], rel=0.02)
+    truth = {"launch_us": 3, "memory.dram.latency_cycles": 350}
+    known, (unknown, *_) = synthetic(truth, SHAPES[:1]), synthetic(truth, SHAPES[1:2])
+    unknown |= {"time_us": unknown["time_us"] + 1, "tiling_known": False, "held_out": False}
+    save([*(row | {"set.launch_us": 3} for row in known), unknown])
+    found = simgemm.calibrate("measured.csv", free=list(truth), hold_out=0).constants
+    assert [each.value for each in found.values()] == pytest.approx([4, 350], rel=0.02)
 
 
-def test_a_shipped_arch_is_rebuilt_from_the_shipped_rows(cli):
-    assert cli("calibrate", "--base", "mtt-s5000", "-o", "again.toml", "--minutes", 0.05).status == 0
-    shipped, again = load_arch("mtt-s5000"), load_arch("again.toml")
-    assert again.launch_us == pytest.approx(shipped.launch_us, rel=0.25)
-    assert "FITTED_SHAPES" in again.provenance["launch_us"].source
-    assert "No shipped measurements" in cli("calibrate", "--base", "toy", "-o", "toy.toml").err
+def test_with_no_file_the_shipped_rows_refit_all_that_was_not_measured(cli, folder, monkeypatch):
+    measured = 'dram.bytes_per_cycle = { value = 48, mark = "measured", fit = [8, 128] }'
+    (folder / "known.toml").write_text(f'extends = "chip.toml"\nmemory.{measured}\n')
+    rows = synthetic({"launch_us": 3}, SHAPES[:1], "known.toml")
+    save([*rows, rows[0] | {"arch": "toy", "time_us": 99}])
+    monkeypatch.setattr("simgemm.calibration.fitting.shipped_files", lambda: [folder / "measured.csv"])
+    fit = simgemm.calibrate(base="known.toml", fix=["*_cycles", "elements_per_cycle"])
+    assert {key: each.value for key, each in fit.constants.items()} == pytest.approx(
+        {"launch_us": 3}, rel=0.01
+    )
+    assert "No shipped measurements" in cli("calibrate", "--base", "apple-m4", "-o", "m4.toml").err
 
 
 def test_constants_with_the_same_effect_are_named_until_pipe_shares_tell_them_apart():
