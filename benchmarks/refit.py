@@ -38,6 +38,7 @@ def with_values(text: str, values: Mapping[str, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("arch")
+    parser.add_argument("files", nargs="*", help="fit only to these")
     parser.add_argument("--free", action="append", default=[])
     parser.add_argument("--sample", type=int)
     parser.add_argument("--minutes", type=float, default=DEFAULT_MINUTES)
@@ -45,7 +46,7 @@ def main() -> None:
     path = lineage(arch := options.pop("arch"))[0]
     with tempfile.TemporaryDirectory() as folder:
         # Asking for the file refuses a fit that worsens the held-out rows.
-        fit = simgemm.calibrate(base=arch, output=Path(folder, "fit.toml"), **options)
+        fit = simgemm.calibrate(*options.pop("files"), base=arch, output=Path(folder, "fit.toml"), **options)
     values = {key: each.value for key, each in fit.constants.items() if each.moved}
     text = with_values(path.read_text(encoding="utf-8"), values)
     with replacing(path, force=True) as draft:

@@ -6,7 +6,13 @@ from typing import Any
 
 from simgemm.support.spelling import squeeze
 
-RETIRED_KEYS = ("drifted_merge_cores", "drifted_merge_share", "drift_while_running", "drift_spread")
+RETIRED_KEYS = (
+    "drifted_merge_cores",
+    "drifted_merge_share",
+    "drift_while_running",
+    "drift_spread",
+    "far_slowdown",
+)
 """Of a memory level. Every other key of version 1 means what it did."""
 
 _STALE = "that was measured with an earlier model of the caches, so a refit is due"

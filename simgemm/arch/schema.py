@@ -162,7 +162,8 @@ class Level(Record):
     shared_by_cores: int | None = Field(None, gt=0, description="Cores for each copy; all if omitted.")
     uneven_cores: NonNegativeFloat = Field(
         0,
-        description="Cores beyond an even share on the fullest copy. Every copy is taken to be as slow.",
+        description="Cores beyond an even share on the fullest copy or group of `merge_cores`, on an almost "
+        "idle chip. It falls to 0 on a full one. Every copy or group is taken to be as slow.",
     )
     interleaved: bool = Field(False, description="Whether consecutive cores go to different copies.")
     latency_cycles: NonNegativeFloat = Field(0, description="Added to a load that gets this far.")
@@ -182,20 +183,36 @@ class Level(Record):
     same_address_cores: PositiveFloat | None = Field(
         None, description="Cores that can read one address at full rate. More of them take turns."
     )
-    far_slowdown: NonNegativeFloat = Field(
-        0,
-        description="Extra time of a byte that comes from main memory, since its request stays open longer.",
-    )
     misaligned_lines_per_run: NonNegativeFloat = Field(
         0, description="Extra lines for a run that lacks its pipe's `align_bytes`."
     )
     outside_slowdown: NonNegativeFloat = Field(
-        0, description="Time of a byte in a run that lies past a matrix's edge, over a byte read."
+        0,
+        description="Time of a byte in a run that lies past a matrix's edge, over a byte read. What is over 1 "
+        "is a queue at one address, which holds up every load.",
     )
+    outside_queue_bytes: PositiveFloat | None = Field(
+        None,
+        description="Bytes past the edge under way that push blocks apart enough to halve that queue.",
+    )
+    load_when_busy: NonNegativeFloat = Field(0, description="Its power at full rate; see `burst_load`.")
     merge_cores: int = Field(
         1, gt=0, description="Consecutive blocks whose identical reads can arrive as one."
     )
     merge_share: float = Field(1, ge=0, le=1, description="Share of those that do, while blocks keep step.")
+    merge_drift_bytes: PositiveFloat | None = Field(
+        None,
+        description="Bytes that a core loads before merging has halved, for neighbours with one slot each.",
+    )
+    part_line_drift: float = Field(
+        1, ge=1, description="Factor on that drift for runs shorter than `fetch_bytes`."
+    )
+    persistent_drift: PositiveFloat = Field(1, description="Factor on it for blocks of a fixed core.")
+    stall_drift: NonNegativeFloat = Field(
+        0,
+        description="Share of the time spent waiting for bandwidth by which blocks drift apart. One that "
+        "lags by more than the cache holds misses what its neighbour read.",
+    )
     drift_bytes: PositiveFloat | None = Field(
         None,
         description="Bytes that a core loads before 63% of a crowd at one address has drifted apart. "
@@ -213,8 +230,16 @@ class Level(Record):
 
     def evenness(self, used_cores: int, cores: int) -> float:
         """An even share of the used cores, over the fullest copy's."""
-        even = -(-used_cores // -(-cores // (self.shared_by_cores or cores)))
-        return even / min(even + self.uneven_cores, used_cores)
+        if not self.uneven_cores:
+            return 1
+        return used_cores / self.groups(cores) / self.fullest_group(used_cores, cores)
+
+    def groups(self, cores: int) -> int:
+        """How many copies it has, or if only one, how many ports."""
+        return max(round(cores / (self.shared_by_cores or self.merge_cores)), 1)
+
+    def fullest_group(self, used_cores: int, cores: int) -> float:
+        return min(used_cores / self.groups(cores) + self.uneven_cores * (1 - used_cores / cores), used_cores)
 
     def copy_of(self, core: Any, cores: int, cluster: int = 1) -> Any:
         """Which copy of this level serves a core, or each of an array of cores."""
@@ -267,8 +292,16 @@ class Arch(Record):
         0,
         ge=0,
         le=0.3,
-        description="Share of the clock lost at the peak matrix rate. It goes with the square of that rate.",
+        description="Share of the clock lost at the peak matrix rate. See `droop_power`.",
     )
+    droop_power: PositiveFloat = Field(2, description="The droop goes with this power of that rate.")
+    droop_recovery_us: PositiveFloat | None = Field(None, description="A run so long droops half as much.")
+    burst_load: PositiveFloat | None = Field(
+        None,
+        description="The load above which the clock falls even in a burst. The matrix units at peak are a "
+        "load of 1, and memory levels add their `load_when_busy`.",
+    )
+    burst_free_us: NonNegativeFloat = Field(0, description="How long a run lasts before that limit acts.")
     launch_us: NonNegativeFloat = Field(0, description="A launch's time outside the cores.")
     start_cycles: NonNegativeFloat = Field(0, description="A core's time before its first op.")
     vector_start_cycles: NonNegativeFloat = Field(

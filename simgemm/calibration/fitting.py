@@ -31,7 +31,7 @@ from simgemm.support.writing import check_outputs, replacing
 DEFAULT_MINUTES = 12.0
 
 _ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 30, 120, 2400
-_MOST_SCORED = 3000
+_MOST_SCORED = 2000
 _ROUGH_SPEED_UP = 3
 _TOLERATED_POINTS = 0.5
 _KNOWN_MARKS = ("documented", "derived", "measured")

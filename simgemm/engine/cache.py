@@ -9,8 +9,9 @@ from simgemm.numerics.formats import Array
 
 # The rows of a table of regions. Each is a box in one matrix. `CELL` is a hash of where it roughly lies.
 MATRIX, TOP, BOTTOM, LEFT, RIGHT, CELL, ROUND, TILE = range(8)
-# What a replay counts for each wave and stream, in bytes.
-ASKED, DISTINCT, FETCHED, WAITING = range(4)
+# What a replay counts for each wave and stream, in bytes. `GAPS` weights those that merge by how many tiles
+# lie between their request and the one before.
+ASKED, DISTINCT, FETCHED, WAITING, GAPS = range(5)
 
 FADE = 0.25
 """A real cache's sets fill unevenly, so hits fade out over this share of its capacity on either side."""
@@ -32,7 +33,7 @@ def replay(
     all wait. Returns the counts, and the bytes that were seen for the first time.
     """
     rounds = regions[ROUND, -1] + 1
-    counts = np.zeros((4, (rounds - 1) // rounds_a_wave + 1, len(stored)))
+    counts = np.zeros((5, (rounds - 1) // rounds_a_wave + 1, len(stored)))
     first_seen = np.zeros(counts.shape[1:])
     # The bytes last touched in each round, and in it or any later one: how much has pushed a region out.
     live, touched_since = np.zeros(rounds), np.zeros(rounds)
@@ -41,6 +42,7 @@ def replay(
         mask = 2 * mask + 1
     table = np.full(mask + 1, -1, np.int32)
     last_round, missed = np.empty(len(sizes), np.int64), np.ones(len(sizes))
+    last_tile = np.empty(len(sizes), np.int64)
     now = -1
     for at in range(len(sizes)):
         if regions[ROUND, at] != now:
@@ -75,6 +77,8 @@ def replay(
         # Reading back what was stored is a request of its own.
         if same >= 0 and last_round[same] == now and stored[streams[same]] <= stored[stream]:
             counts[WAITING, wave, stream] += size * missed[same]
+            counts[GAPS, wave, stream] += size * abs(regions[TILE, at] - last_tile[same])
+            last_tile[same] = regions[TILE, at]
             continue
         miss, cached = 1.0, same if same >= 0 else around
         if cached < 0:
@@ -89,6 +93,7 @@ def replay(
         else:
             live[last_round[same]] -= sizes[same]
         last_round[same], missed[same] = now, 0.0 if stored[stream] else miss
+        last_tile[same] = regions[TILE, at]
         live[now] += sizes[same]
         counts[DISTINCT, wave, stream] += size
         counts[FETCHED, wave, stream] += size * miss

@@ -117,7 +117,7 @@ class Lowered(NamedTuple):
     """scripts x agents: where each begins in `code`."""
     ops: Array
     link_ticks: Array
-    """ops x levels x (its time alone on that level, the extra if all of it comes from main memory)"""
+    """ops x levels x (its time alone on that level, that of its runs past the edge)"""
     flags: Array
     semaphores: Array
     pipe_kinds: Array

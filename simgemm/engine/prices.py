@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from simgemm.arch import Arch, Pipe
 from simgemm.engine.systolic import array_time
+from simgemm.engine.edges import bytes_past_edge
 from simgemm.operators.operator import AXES
 from simgemm.program import Op, Region, Tensor
 from simgemm.program.tensors import Box
@@ -40,6 +41,8 @@ class Price:
     array_macs: float = 0
     """On a systolic array, its multiply-adds with those of the cells that it leaves empty."""
     shared_fetch: SharedFetch = SharedFetch()  # noqa: RUF009 (it cannot change)
+    outside_bytes: float = 0
+    """What it asks for in whole runs past the matrix's edge. Those neither merge nor hit."""
     last_awaited_level: int = _EVERY_LEVEL
     """Levels past this one do their part after the op has ended."""
 
@@ -147,8 +150,7 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     # A load fills its slot's padding too, but a store drops it.
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     requests = runs.cut(pipe.max_run_bytes)
-    asks_outside = moved > inside_bytes and not op.thread_bytes
-    outside_bytes = _outside_bytes(op, tensor, requests, pipe.max_run_bytes) if asks_outside else 0
+    outside_bytes = bytes_past_edge(op) if moved > inside_bytes else 0
     misaligned = (
         runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor)) if pipe.align_bytes > 1 else 0
     )
@@ -178,10 +180,10 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     level_bytes = [
         (requests.lines(level.line_bytes) + requests.count * misaligned * level.misaligned_lines_per_run)
         * level.line_bytes
-        + outside_bytes * level.outside_slowdown
         for level in levels
     ]
     price = Price(cycles, latency, moved, tuple(level_bytes), inside_bytes)
+    price.outside_bytes = outside_bytes * asked_share
     if op.writes and runs.count and not op.served_by and _runs_along_k(tensor):
         for depth, level in enumerate(levels):
             if (steps := level.fetch_bytes // ceil(op.size[AXES.index("k")] * tensor.format.bytes)) > 1:
@@ -197,16 +199,6 @@ def _runs_along_k(tensor: Tensor) -> bool:
     return (
         "k" in tensor.axes and tensor.groups == (1, 1) and tensor.layout.stride[tensor.axes.index("k")] == 1
     )
-
-
-def _outside_bytes(op: Op, tensor: Tensor, inside: Runs, max_run_bytes: int | None) -> int:
-    """The bytes of whole runs past the matrix's edge. The rest of a run that is cut short is free."""
-    count, length = tensor.extent(op.size)[:: 1 if tensor.layout.stride[1] == 1 else -1]
-    whole = Runs(count, ceil(length * tensor.format.bytes), 0).cut(max_run_bytes)
-    inside_count = (
-        inside.count if inside.pitch_bytes else inside.count * inside.length_bytes // whole.length_bytes
-    )
-    return max(whole.count - inside_count, 0) * whole.length_bytes
 
 
 def _spacing_bytes(op: Op, tensor: Tensor) -> int:

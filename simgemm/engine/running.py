@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from simgemm.engine.deadlocks import deadlock
+from simgemm.engine.droop import burst_clock_share
 from simgemm.engine.engines import check_engine, engine_for
 from simgemm.engine.folding import MOST_OPS_IN_DOUBT, Fold, Folder, may_fold
 from simgemm.engine.limits import check_runnable
@@ -46,11 +47,8 @@ def run_program(
     trace = Trace(program, bool(folds), launch_cycles, runs)
     if capped_share < 1:
         trace.slow_clock(capped_share * burst_share)
-    elif arch.clock_droop:
-        # The harder the matrix units work, the lower the clock.
-        problem = program.problem
-        peak_cycles = problem.flops / arch.peak_tflops(problem.dtype) / 1e6 * arch.clock_mhz
-        trace.slow_clock(1 - arch.clock_droop * min(1, peak_cycles / trace.total_cycles) ** 2)
+    elif (share := burst_clock_share(program, trace.time_us, lambda: trace.level_bytes)) < 1:
+        trace.slow_clock(share)
     return trace
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgemm.engine.edges import Edges
 from simgemm.engine.lowered import DRAIN, END, ISSUE, LOOP, NEXT, NONE, SIGNAL, WAIT, Code, Flag, PricedOp
 from simgemm.engine.prices import Price, price_key, price_of
 from simgemm.numerics.formats import Array
@@ -54,7 +55,7 @@ class Flat(NamedTuple):
     flag_stretch: Array
     flag_signals: Array
     link_cycles: Array
-    """ops x levels x (its time alone there, the extra if all of it comes from main memory)"""
+    """ops x levels x (its time alone there, that of its runs past the edge)"""
     level_bytes: Array
     inside_bytes: Array
 
@@ -75,11 +76,13 @@ class ScriptTable:
         self.columns: dict[tuple[Position, int], int] = {}
         """What the engine reads from a tile's row: a loop's count, or an index of the numbered semaphore."""
         self.loop_depth = 0
+        levels = arch.memory.values()
+        self._full_rates = [level.rate_bytes_per_cycle(arch.clock_mhz * capped_share) for level in levels]
         self.level_rates = [
-            level.rate_bytes_per_cycle(arch.clock_mhz * capped_share)
-            * level.evenness(phase.cores, arch.cores)
-            for level in arch.memory.values()
+            rate * level.evenness(phase.cores, arch.cores)
+            for rate, level in zip(self._full_rates, levels, strict=True)
         ]
+        self._phase = phase
         self._pipes = {name: number for number, name in enumerate(arch.pipes)}
         self._numbers: dict[Script, int] = {}
         # Plain tuples, since this is where a small estimate spends its time.
@@ -121,6 +124,20 @@ class ScriptTable:
             by_level[:, :, 0],
             inside_bytes,
         )
+
+    @property
+    def deepest_ring(self) -> int:
+        """The most slots of any ring that is loaded."""
+        return max((op.writes.ring.slots for op in self._ops if op.region and op.writes), default=1)
+
+    @cached_property
+    def _edges(self) -> Edges:
+        return Edges.of(self._phase)
+
+    def holds(self) -> Array:
+        """pipes x ops: how long each op holds each pipe."""
+        kinds = np.arange(len(self._pipes))[:, None]
+        return np.asarray((self.flat.of_ops("pipe") == kinds) * self.flat.of_ops("hold"))
 
     @property
     def templates(self) -> list[Template]:
@@ -194,12 +211,12 @@ class ScriptTable:
             rate = self.level_rates[depth]
             # An atomic add reads what it writes.
             cycles = size / rate * (1 if op.writes else level.write_slowdown + op.adds)
-            far_cycles = (
-                price.level_bytes[-1] / rate * level.far_slowdown if op.writes and not op.served_by else 0
-            )
-            by_level[3 * depth : 3 * depth + 3] = size, cycles, far_cycles
+            outside = price.outside_bytes * min(level.outside_slowdown, 1)
+            if level.outside_slowdown > 1 and op.writes and self._edges.share:
+                outside += price.bytes / op.multicast * self._edges.blocking(level)
+            by_level[3 * depth : 3 * depth + 3] = size, cycles, outside / self._full_rates[depth]
         queued = NONE if price.queued_cycles is None else price.queued_cycles
-        levels = len(price.level_bytes) if any(price.level_bytes) else 0
+        levels = len(price.level_bytes) if any(by_level) else 0
         fetch_steps, fetch_level, hit_latency = price.shared_fetch
         self._prices.append(price)
         self._priced.append(

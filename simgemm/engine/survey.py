@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from simgemm.engine.lowered import DRAIN, ISSUE
 from simgemm.engine.scripts import ScriptTable
 from simgemm.numerics.formats import Array
 from simgemm.program import AnyPhase
@@ -40,6 +41,27 @@ class Survey:
     def ops(self) -> Array:
         """How many each tile issues."""
         return np.asarray(self.of_ops(np.ones((1, len(self.table.flat.ops))))[0])
+
+    @cached_property
+    def pipe_cycles(self) -> Array:
+        """pipes x tiles: how long each tile holds each pipe."""
+        return self.of_ops(self.table.holds())
+
+    @cached_property
+    def agent_cycles(self) -> Array:
+        """Each tile's share of its core's time, if only its busiest agent counted."""
+        table, flat = self.table, self.table.flat
+        (delay, opcode, operand, number, _), pipe = flat.code.T, flat.of_ops("pipe").astype(int)
+        # An agent that waits for all its ops on a pipe spends their time too.
+        drained = np.zeros((len(table.stretches), len(table.arch.pipes)))
+        drains = (opcode == DRAIN) & (number == 0)
+        drained[flat.code_stretch[drains], operand[drains].astype(int)] = 1
+        issuing = np.array([each.issue_cycles for each in table.arch.pipes.values()])[pipe]
+        spent = delay.copy()
+        spent[opcode == ISSUE] += issuing + drained[flat.op_stretch, pipe] * flat.of_ops("hold")
+        agents = np.array([each.agent for each in table.stretches])[flat.code_stretch]
+        own = (agents == np.arange(len(table.agents))[:, None]) * spent
+        return np.asarray(self.totals(flat.code_stretch, own).max(axis=0) / self.phase.resident)
 
     def link_bytes(self, traffic: Array, rows: Array) -> Array:
         """levels x tiles: what each tile moves through each level, given its row of a traffic table."""

@@ -182,11 +182,9 @@ class Trace:
         return Tiles(Items(**columns), scripts, *map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def bytes_moved(self) -> dict[str, float]:
-        """Through each memory level and into each buffer, over the whole chip."""
-        arch = self.program.arch
-        levels = np.zeros(len(arch.memory))
-        buffers: Counter[str] = Counter()
+    def level_bytes(self) -> list[float]:
+        """Through each memory level, nearest first, over the whole chip."""
+        levels = np.zeros(len(self.program.arch.memory))
         for *_, replayed, traffic in self._runs:
             phase, wave = replayed.phase, replayed.schedule.wave
             moved = replayed.link_bytes(traffic.for_streams(len(replayed.table.streams)), wave)
@@ -197,10 +195,18 @@ class Trace:
                 levels += (
                     moved[:, settled].sum(axis=1) * (phase.op_count - ops.sum()) / max(ops[settled].sum(), 1)
                 )
+        return list(levels.tolist())
+
+    @cached_property
+    def bytes_moved(self) -> dict[str, float]:
+        """Through each memory level and into each buffer, over the whole chip."""
+        arch = self.program.arch
+        buffers: Counter[str] = Counter()
+        for phase in self.program.phases:
             for op, runs in phase.op_runs.items():
                 if op.writes and op.kind in ("load", "move"):
                     buffers[op.writes.ring.buffer] += int(runs * price_of(op, arch).bytes)
-        return dict(reversed(list(zip(arch.memory, levels.tolist(), strict=True)))) | dict(buffers)
+        return dict(reversed(list(zip(arch.memory, self.level_bytes, strict=True)))) | dict(buffers)
 
     @property
     def pipe_names(self) -> list[str]:

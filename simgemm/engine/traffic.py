@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgemm.arch import Level
-from simgemm.engine import cache
+from simgemm.engine import cache, drift
 from simgemm.engine.regions import requests_of
 from simgemm.engine.survey import Survey
 from simgemm.numerics.formats import Array
@@ -78,12 +78,12 @@ class _Levels:
                 )
             table[:, :, -2] += waits * level.latency_cycles
             if level.merge_cores > 1:
-                merged = level.merge_share * (1 - self._unmerged_share(schedule.lane // level.merge_cores))
+                merged = self._merged_share(level)
                 table[:, :, depth] = np.minimum(table[:, :, depth], 1 - merged * ~self.stored)
             if depth + 1 < len(arch.memory):
                 table[:, :, depth + 1] = table[:, :, depth]
                 if level.capacity_bytes:
-                    passed, missed = self._through(level)
+                    passed, missed = self._through(level, depth)
                     table[:, :, depth + 1] = np.minimum(table[:, :, depth], passed)
                     waits = np.minimum(waits, missed)
                     # A miss holds up the block that meets it and those in step with it.
@@ -91,7 +91,7 @@ class _Levels:
 
     def _run(self, owners: Array, capacity: float) -> tuple[Array, Array]:
         regions, streams, sizes, stored, rounds_a_wave, _ = self.requests
-        counts, first_seen = np.zeros((4, *self.table.shape[:2])), np.zeros(self.table.shape[:2])
+        counts, first_seen = np.zeros((5, *self.table.shape[:2])), np.zeros(self.table.shape[:2])
         if not len(sizes):
             return counts, first_seen
         owners = np.array(owners, np.int64)
@@ -104,6 +104,12 @@ class _Levels:
         counts, _ = self._run(groups, 0.0)
         return np.asarray((counts[cache.DISTINCT] + 1e-9) / (counts[cache.ASKED] + 1e-9))
 
+    def _merged_share(self, level: Level) -> Array:
+        """The share of bytes that arrive with a neighbour's identical read."""
+        counts, _ = self._run(drift.merging_groups(self.survey, level), 0.0)
+        shared = 1 - (counts[cache.DISTINCT] + 1e-9) / (counts[cache.ASKED] + 1e-9)
+        return np.asarray(shared * level.merge_share * drift.merging_share(self.survey, level, counts))
+
     def _in_step(self, level: Level) -> Array:
         """Taking turns at one address pushes cores apart, so a crowd thins. It is counted in mid-wave."""
         loaded = self.requests.asked[~self.stored].sum(axis=0)
@@ -111,7 +117,7 @@ class _Levels:
         scale = self.phase.cores * (level.drift_bytes or np.inf)
         return np.asarray(np.exp((drift / 2 - np.cumsum(drift)) / scale)[:, None])
 
-    def _through(self, level: Level) -> tuple[Array, Array]:
+    def _through(self, level: Level, depth: int) -> tuple[Array, Array]:
         """For each wave and stream: the share of bytes that passes this cache, and of requests that wait."""
         phase, wave = self.phase, self.survey.schedule.wave
         owners = level.copy_of(self.survey.schedule.lane % phase.cores, self.arch.cores, phase.cluster)
@@ -131,6 +137,13 @@ class _Levels:
             hits = _hit_share(first_seen.sum() * whole_over_replayed / capacity) * first_seen * cached
             waiting = waiting * (1 - hits / np.maximum(fetched, 1e-9))
             fetched = fetched - hits
+
+        if level.stall_drift:
+            rates = self.survey.table.level_rates
+            reaching = self.table[:, :, depth] * counts[cache.ASKED]
+            on_links = np.maximum(reaching.sum(axis=1) / rates[depth], fetched.sum(axis=1) / rates[depth + 1])
+            apart = drift.share_too_late(self.survey, level, counts, on_links, capacity)
+            fetched = fetched + np.maximum(waiting - fetched, 0) * apart
 
         # A tile that copies a region again finds it if the wave's regions fit.
         asked = np.array([np.bincount(wave, row, len(fetched)) for row in self.requests.asked]).T

@@ -10,6 +10,7 @@ from math import prod
 from typing import Any
 
 from simgemm.arch import Arch
+from simgemm.engine.droop import burst_clock_share
 from simgemm.engine.prices import Price, price_of
 from simgemm.program import AnyPhase, AnyProgram, Op, Script
 from simgemm.program.index import Index, Position
@@ -18,8 +19,6 @@ from simgemm.support.integers import ceil_div
 
 FOLDING_MARGIN = 0.015
 """The bound holds for the full run. It is lowered by this share, since an estimate may fall short of that."""
-_MOST_DROOP = 1 / 3
-"""Up to this droop of the clock under load, a run of more cycles never takes less time."""
 
 Resource = tuple[str, Any]
 
@@ -31,12 +30,8 @@ def lower_bound_us(program: AnyProgram) -> float:
         launch_cycles * phase.launches + _phase_cycles(phase) * (1 - FOLDING_MARGIN)
         for phase in program.phases
     )
-    time_us, peak_us = (
-        cycles / arch.clock_mhz,
-        program.problem.flops / arch.peak_tflops(program.problem.dtype) / 1e6,
-    )
-    clock_share = 1 - min(arch.clock_droop, _MOST_DROOP) * min(1, peak_us / time_us) ** 2
-    return arch.launch_us + (time_us - arch.launch_us) / clock_share
+    time_us = cycles / arch.clock_mhz
+    return arch.launch_us + (time_us - arch.launch_us) / burst_clock_share(program, time_us)
 
 
 def _phase_cycles(phase: AnyPhase) -> float:

@@ -133,10 +133,10 @@ class Pipe:
         op.latency += int(latency)
         op.release = op.start + int(priced.hold * slowdown + 0.5)
         for level, flow in enumerate(self._flows[: priced.levels]):
-            alone, far = op.link_ticks[level]
+            alone, outside = op.link_ticks[level]
             if shares[level] > 0:
                 op.outstanding += 1
-                ticks, on_done = alone * shares[level] + far * shares[-1], partial(self._served, op, level)
+                ticks, on_done = alone * shares[level] + outside, partial(self._served, op, level)
                 if level > priced.last_awaited_level:
                     # A posted write waits for the write-backs before it, but not for its own.
                     flow.link.send(flow, 0, on_done)

@@ -290,15 +290,12 @@ def _send_all(phase: Lowered, s: State, op: Any, priced: Any, number: int, row: 
         latency, far_factor = latency if fetches else priced.hit_latency, priced.fetch_steps * fetches
     op.end += int(latency)
     op.release = now + int(priced.hold * traffic[wave, stream, levels + 1] + 0.5)
-    last_share = min(traffic[wave, stream, levels - 1], most) * (
-        far_factor if levels - 1 > priced.fetch_level else 1
-    )
     for level in range(priced.levels):
         share = min(traffic[wave, stream, level], most) * (far_factor if level > priced.fetch_level else 1)
         if share > 0:
             op.outstanding += 1
             ticks = phase.link_ticks[op.template, level, 0] * share
-            ticks += phase.link_ticks[op.template, level, 1] * last_share
+            ticks += phase.link_ticks[op.template, level, 1]
             posted = level > priced.last_awaited_level
             if posted:
                 _send(phase, s, number, level, 0.0, row, now)

@@ -202,10 +202,15 @@ class _Schedule:
             params.tile_n // groups_across,
             int(_WGMMA_K_BYTES / problem.element_bytes),
         )
+        self.handover_cycles = arch.kernels[kernel.name].get("handover_cycles", 0)
         self.boxes = ceil_div(int(params.tile_k * problem.element_bytes), _MAX_BOX_ROW_BYTES)
-        self.step_cycles = self.cost("serial_step_cycles" if params.serial_mma else "step_cycles")
-        if not params.serial_mma:
-            self.step_cycles += (groups - 1) * self.cost("extra_group_cycles")
+        if params.serial_mma:
+            # The first group is done one instruction before the last, and gets on with the step meanwhile.
+            macs = params.tile_m * params.tile_n * self.instruction[2] * (groups - 1) / groups
+            head_start = macs / arch.pipes[self.matrix_pipe].macs_per_cycle[problem.dtype]
+            self.step_cycles = max(self.cost("serial_step_cycles") - head_start, 0)
+        else:
+            self.step_cycles = self.cost("step_cycles") + (groups - 1) * self.cost("extra_group_cycles")
         phase.each_tile(self.issue)
 
     def issue(self, tile: Tile) -> None:
@@ -213,9 +218,10 @@ class _Schedule:
         steps, ahead = ceil_div(tile.k, params.tile_k), params.stages - 1
         warps.spend(self.cost("block_start_cycles"))
         cold = tile.column("cold")
-        for count, cycles in ((cold, "cold_stage_setup_cycles"), (1 - cold, "stage_setup_cycles")):
-            with tile.loop(count):
-                warps.spend(params.stages * self.cost(cycles))
+        with tile.loop(cold):
+            warps.spend(params.stages * self.cost("cold_stage_setup_cycles"))
+        with tile.loop(1 - cold):
+            warps.spend(self.handover_cycles + params.stages * self.cost("stage_setup_cycles"))
         for step in range(ahead):
             self.load(tile, step, step < steps)
         self.step(tile, 0, True, ahead < steps)
