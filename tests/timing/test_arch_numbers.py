@@ -11,6 +11,11 @@ from simgemm.arch.schema import Arch, Buffer, Level, Pipe
 # Ragged, with rows of an odd pitch, on several cores, through a cache that holds part of the operands.
 CASE = {"m": 128, "n": 128, "k": 201, "split_k": 2, "stages": 3}
 HOPPER = {"arch": "h100-sxm", "kernel": "triton-tma", "m": 128, "n": 128, "k": 1000}
+NARROW_PORTS = {"l2.gb_per_s": 300, "l2.merge_drift_bytes": 1e6, "burst_free_us": 0}
+CROWDED = HOPPER | {"m": 256, "n": 256, "k": 256, "layout_b": "column", "set": NARROW_PORTS}
+CROWDED |= {"tile_m": 64, "tile_n": 64}
+STALLING = {"dram.gb_per_s": 50, "l2.capacity_bytes": 1 << 13, "l2.stall_drift": 0}
+LIMITED = {"set": {"burst_load": 0.01}}
 ASCEND = {"arch": "ascend-910b1", "m": 128, "n": 256, "k": 512}
 ALIGNING = {"set": {"load.align_bytes": 32}}
 SLOW_L2 = {"l2.bytes_per_cycle": 8}
@@ -28,6 +33,10 @@ PROBES = {
     "Arch.simple_tile_side": ("simple_tile_side", 16, SLOWER),
     "Arch.start_cycles": ("start_cycles", 100, SLOWER),
     "Arch.clock_droop": ("clock_droop", 0.3, SLOWER),
+    "Arch.droop_power": ("droop_power", 1, SLOWER, {"set": {"clock_droop": 0.3}}),
+    "Arch.droop_recovery_us": ("droop_recovery_us", 1, FASTER, {"set": {"clock_droop": 0.3}}),
+    "Arch.burst_load": ("burst_load", 0.01, SLOWER),
+    "Arch.burst_free_us": ("burst_free_us", 10, FASTER, LIMITED),
     "Arch.kernels": ("triton-tma.epilogue_cycles", 5000, SLOWER, HOPPER),
     "Buffer.capacity_bytes": ("smem.capacity_bytes", 40_000, SLOWER, HOPPER),
     "Pipe.shared_by_cores": ("matrix.shared_by_cores", 4, SLOWER),
@@ -91,9 +100,19 @@ PROBES = {
     "Level.miss_slowdown": ("l2.miss_slowdown", 20, SLOWER),
     "Level.same_address_cores": ("l2.same_address_cores", 0.2, SLOWER),
     "Level.outside_slowdown": ("l2.outside_slowdown", 5000, SLOWER, HOPPER | {"m": 100}),
-    "Level.far_slowdown": ("l2.far_slowdown", 5000, SLOWER, HOPPER),
+    "Level.outside_queue_bytes": ("l2.outside_queue_bytes", 1000, FASTER, CROWDED | {"m": 1}),
+    "Level.merge_drift_bytes": ("l2.merge_drift_bytes", 1, SLOWER, CROWDED),
+    "Level.part_line_drift": ("l2.part_line_drift", 1, FASTER, CROWDED | {"tile_k": 32}),
+    "Level.persistent_drift": (
+        "l2.persistent_drift",
+        1000,
+        SLOWER,
+        CROWDED | {"kernel": "warp-specialized", "cluster_m": 1, "cluster_n": 1},
+    ),
+    "Level.stall_drift": ("l2.stall_drift", 50, SLOWER, CROWDED | {"set": STALLING}),
+    "Level.load_when_busy": ("l2.load_when_busy", 5, SLOWER, CROWDED),
     "Level.misaligned_lines_per_run": ("gpc.misaligned_lines_per_run", 500, SLOWER, HOPPER | {"k": 1048}),
-    "Level.uneven_cores": ("gpc.uneven_cores", 0, FASTER, HOPPER | {"m": 1, "n": 8192, "stages": 6}),
+    "Level.uneven_cores": ("l2.uneven_cores", 0, FASTER, CROWDED),
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
     "Level.merge_share": ("l2.merge_share", 0, SLOWER, {"set": MERGING}),
     "Level.drift_bytes": ("l2.drift_bytes", 1, FASTER, ASCEND | {"m": 128 * 24}),

@@ -50,7 +50,7 @@ def random_arch(pick):
     }
     return toy(
         changes,
-        l2=cache | {"fetch_bytes": pick((1, 128)), "far_slowdown": pick((0, 1.5)), "miss_slowdown": 0.3},
+        l2=cache | {"fetch_bytes": pick((1, 128)), "outside_slowdown": pick((0, 1.5)), "miss_slowdown": 0.3},
     )
 
 
