@@ -188,7 +188,7 @@ class Level(Record):
     )
     outside_slowdown: NonNegativeFloat = Field(
         0,
-        description="Time of a byte in a run that lies past a matrix's edge, over a byte read. What is over 1 "
+        description="Time of a byte in a run that lies past a matrix's edge, over a byte read. All over 1 "
         "is a queue at one address, which holds up every load.",
     )
     outside_queue_bytes: PositiveFloat | None = Field(

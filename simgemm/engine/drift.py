@@ -33,7 +33,7 @@ def merging_share(survey: Survey, level: Level, counts: Array) -> Array | float:
     phase = survey.phase
     loaded = counts[cache.ASKED].sum(axis=1, keepdims=True) / phase.cores
     so_far = np.cumsum(loaded, axis=0) - loaded / 2
-    # A random walk in time. Blocks far apart in the order, and those with many loads under way, stray further.
+    # A random walk in time. Blocks far apart in the order, or with many loads under way, stray further.
     slots = phase.lanes / phase.cores * max(survey.table.deepest_ring - 1, 1)
     lag = np.sqrt(so_far / level.merge_drift_bytes) * np.cbrt(_mean_gap(counts) ** 2 * slots)
     if not phase.dynamic:

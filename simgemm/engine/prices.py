@@ -6,8 +6,8 @@ from math import ceil, gcd, prod
 from typing import NamedTuple
 
 from simgemm.arch import Arch, Pipe
-from simgemm.engine.systolic import array_time
 from simgemm.engine.edges import bytes_past_edge
+from simgemm.engine.systolic import array_time
 from simgemm.operators.operator import AXES
 from simgemm.program import Op, Region, Tensor
 from simgemm.program.tensors import Box

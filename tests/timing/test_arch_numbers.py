@@ -110,7 +110,7 @@ PROBES = {
         CROWDED | {"kernel": "warp-specialized", "cluster_m": 1, "cluster_n": 1},
     ),
     "Level.stall_drift": ("l2.stall_drift", 50, SLOWER, CROWDED | {"set": STALLING}),
-    "Level.load_when_busy": ("l2.load_when_busy", 5, SLOWER, CROWDED),
+    "Level.load_when_busy": ("l2.load_when_busy", 50, SLOWER, CROWDED),
     "Level.misaligned_lines_per_run": ("gpc.misaligned_lines_per_run", 500, SLOWER, HOPPER | {"k": 1048}),
     "Level.uneven_cores": ("l2.uneven_cores", 0, FASTER, CROWDED),
     "Level.merge_cores": ("l2.merge_cores", 4, FASTER, {"set": SLOW_L2}),
