@@ -106,6 +106,8 @@ class CaseTable:
         sizes = [missing_size(op, given) for op in sorted(self.ops)]
         for name in (*names, *(sizes[:1] if all(sizes) else ())):
             if name not in given:
+                # A misspelt op would have had other sizes.
+                named_operator([self.layer(row) for row in self.table.rows[:1] if "op" in given])
                 fitting = [op for op in OPERATORS if not missing_size(op, self._settings)]
                 other = (
                     f" For op = {fitting[-1]}, give --op {fitting[-1]}."

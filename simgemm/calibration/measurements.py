@@ -11,7 +11,7 @@ from simgemm.calibration.readers import read_any
 from simgemm.calibration.row_operators import missing_size, shape_of
 from simgemm.calibration.time_columns import TimeColumn, time_column
 from simgemm.calibration.timers import TIMERS
-from simgemm.cases.case import Layer
+from simgemm.cases.case import Layer, named_operator
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import respelt
@@ -156,7 +156,7 @@ def _measurement(
         raise SimgemmError(f"power_w = {power_w:g} ({row.where}) must be greater than 0.")
     layers = (cases.layer(row), cases.flags)
     values = own_values(*layers)
-    op = cases.op_of(row)
+    op = named_operator(layers) or cases.op_of(row)
     if name := missing_size(op, values) if "arch" in values else "arch":
         raise SimgemmError(f"{name} is missing ({row.where}).")
     arch = str(values["arch"])

@@ -115,3 +115,9 @@ def test_the_pruner_reads_the_arguments_of_tritons_tutorial():
     prune = simgemm.triton_pruner(op="attention", top=3, dtype="bf16")
     # An H100 took far longer with the first, and the last does not fit.
     assert prune(configs, {"Z": 1, "H": 8, "N_CTX": 2048}, HEAD_DIM=128, STAGE=1) == [configs[1], configs[0]]
+
+
+def test_a_misspelt_op_is_named_and_not_the_sizes_that_a_gemm_would_need(tmp_path):
+    (table := tmp_path / "times.csv").write_text("op,q_len,head_dim,time_us\natention,64,64,3\n")
+    with pytest.raises(simgemm.SimgemmError, match="Unknown op 'atention'"):
+        simgemm.validate(table, arch="h100-sxm")
