@@ -177,7 +177,7 @@ class _Schedule:
         self.step_cycles = cost("step_cycles") + cost("extra_group_cycles") * (params.warps > _GROUP_WARPS)
 
         issuing = cost("issue_cycles") * params.warps / _GROUP_WARPS
-        self.crowding_cycles = kernel.crowding_cycles(params.tile_m, params.tile_n) + issuing
+        self.crowding_cycles = kernel.crowding_cycles(params.tile_m, params.tile_n, self.matrix) + issuing
 
         work = QueryTiles(program, params.tile_m, params.tile_n, columns=self._steps_loaded_ahead)
         phase = program.phase(

@@ -39,10 +39,10 @@ class AttentionKernel(Kernel[ParamsT, Attention]):
     def passes(self) -> Passes:
         return Passes(*(self.cost(f"{name}_passes") for name in ("top", "mask", "add", "convert", "rescale")))
 
-    def crowding_cycles(self, rows: int, keys: int) -> float:
-        """What a step's wgmmas take of the vector pipe: their sums pass through the same register ports."""
-        problem, arch = self.problem, self.arch
-        rate = arch.pipes[arch.matrix_pipe(problem.dtype)].macs_per_cycle[problem.dtype]
+    def crowding_cycles(self, rows: int, keys: int, pipe: str) -> float:
+        """What a step's products take of the vector pipe: their sums pass through the same register ports."""
+        problem = self.problem
+        rate = self.arch.pipes[pipe].macs_per_cycle[problem.dtype]
         return self.cost("crowding_share") * rows * keys * (problem.head_dim + problem.v_dim) / rate
 
     def check_sizes(self, *, equal: bool = False) -> None:

@@ -65,6 +65,7 @@ class Schedule:
             warp_pipe(arch, problem.dtype),
             arch.pipe_for("store"),
         )
+        self.crowding_cycles = kernel.crowding_cycles(plan.tile_m, plan.tile_n, self.matrix)
         work = QueryTiles(
             program,
             plan.tile_m,
@@ -138,6 +139,7 @@ class Schedule:
         softmax.convert(warps)
         softmax.rescale(warps)
         warps.drain(softmax.vector)
+        softmax.crowd(warps, self.crowding_cycles)
         self._multiply(warps, step, (softmax.weights, self.value[0], softmax.acc), self.plan.tile_n, "P V")
 
     def _multiply(

@@ -47,7 +47,7 @@ class Schedule:
         self.plan, self.cost, self.parts = plan, kernel.cost, parts_after_last(problem)
         self.load, self.store = arch.pipe_for("load"), arch.pipe_for("store")
         self.matrix, self.groups = arch.matrix_pipe(problem.dtype), range(plan.tile_m // GROUP_ROWS)
-        self.crowding_cycles = kernel.crowding_cycles(GROUP_ROWS, plan.tile_n)
+        self.crowding_cycles = kernel.crowding_cycles(GROUP_ROWS, plan.tile_n, self.matrix)
         tiles = QueryTiles(
             program,
             plan.tile_m,
