@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 import simgemm
 from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Power, Provenance
-from simgemm.cases.names import ALIASES, TRIPLES, squeeze
+from simgemm.cases.names import ALIASES, squeeze
 from simgemm.cli import make_app
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.numerics.formats import _SPELLINGS as TYPE_SPELLINGS
@@ -47,6 +47,10 @@ COMMAND_PAGES = {
     "calibrate": "calibration.md#calibrate",
 }
 PLACEHOLDERS = {int: "N", float: "X", Path: "FILE"}
+FEWEST_REPEATS = 5
+
+Row = tuple[str, str, str]
+"""A case value's name, default and meaning."""
 
 
 def table(header: str, rows: Iterable[Iterable[str]]) -> Iterator[str]:
@@ -76,14 +80,33 @@ def arch_keys() -> Iterator[str]:
         yield from table("Key | Default | Meaning", rows)
 
 
-def value_rows(fields: dict[str, FieldInfo], aliases: dict[str, str], without: str) -> Iterator[list[str]]:
+def value_rows(fields: dict[str, FieldInfo], without: str) -> Iterator[Row]:
     for name, field in fields.items():
         meaning = field.description or ""
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        if not all(f"`{choice}`" in meaning for choice in choices):
+        if not all(f"`{choice}`" in meaning for choice in choices if choice != field.default):
             meaning += f" One of {code(choices)}."
         default = default_of(field, "required" if name in ("m", "n", "k", "q_len", "head_dim") else without)
-        yield [f"`{name}`", default, meaning, code(others(name, aliases))]
+        yield name, default, meaning
+
+
+def values_section(rows: list[Row], aliases: dict[str, str], earlier: dict[str, list[Row]]) -> Iterator[str]:
+    """Rows that an earlier section already has are only named."""
+    like = max(earlier, key=lambda link: len(set(rows) & set(earlier[link])), default="")
+    same = [row for row in rows if row in earlier.get(like, ())]
+    if len(same) < FEWEST_REPEATS:
+        same = []
+    if same:
+        yield from ("", f"As in {like}: {code(name for name, _, _ in same)}.")
+    own = [row for row in rows if row not in same]
+    if own:
+        cells = [(f"`{name}`", *rest, code(others(name, aliases))) for name, *rest in own]
+        yield from table("Value | Default | Meaning | Also", cells)
+    if aliases is not ALIASES:
+        unlisted = [name for name in dict.fromkeys(aliases.values()) if name not in [row[0] for row in own]]
+        pairs = [f"{code(also)} for `{name}`" for name in unlisted if (also := others(name, aliases))]
+        if pairs:
+            yield from ("", f"It also takes {'; '.join(pairs)}.")
 
 
 def others(name: str, aliases: dict[str, str]) -> list[str]:
@@ -91,11 +114,11 @@ def others(name: str, aliases: dict[str, str]) -> list[str]:
 
 
 def case_values() -> Iterator[str]:
-    yield from ("", "## The problem")
-    yield from table("Value | Default | Meaning | Also", value_rows(Problem.model_fields, ALIASES, ""))
+    gemm = list(value_rows(Problem.model_fields, ""))
+    yield from ("", "## The problem", *values_section(gemm, ALIASES, {}))
     for op, operator in list(OPERATORS.items())[1:]:
-        yield from ("", f"## `op = {op}`")
-        yield from table("Value | Default | Meaning | Also", value_rows(operator.model_fields, ALIASES, ""))
+        rows = [row for row in value_rows(operator.model_fields, "") if row[0] != "op"]
+        yield from ("", f"## `op = {op}`", *values_section(rows, ALIASES, {"[a GEMM](#the-problem)": gemm}))
     yield from ("", "## Types")
     types = [
         (f"`{name}`", str(each.bits), f"`{each.storage_name}`", code(TYPE_SPELLINGS.get(name, ())))
@@ -105,24 +128,22 @@ def case_values() -> Iterator[str]:
     yield from ("", "## Names that kernels share", "", "These hold in every kernel that has the value.")
     shared = [name for name in dict.fromkeys(ALIASES.values()) if name not in Problem.model_fields]
     yield from table("Value | Also", [(f"`{name}`", code(others(name, ALIASES))) for name in shared])
+    earlier: dict[str, list[Row]] = {}
     for kernel in map(kernel_named, kernel_names()):
-        fields = kernel.Params.model_fields
+        rows = list(value_rows(kernel.Params.model_fields, "chosen"))
         aliases = {alias: own for alias, own in kernel.aliases.items() if alias not in ALIASES}
-        features = code(name for name in Problem.FEATURES if name in kernel.features)
         yield from ("", f"## `{kernel.name}`", "", inspect.getdoc(kernel).partition("\n")[0])
-        yield f"Optional features: {features or 'none'}."
-        yield from table("Value | Default | Meaning | Also", value_rows(fields, aliases, "chosen"))
-        renamed = [name for name in (*TRIPLES, *Problem.model_fields) if others(name, aliases)]
-        if renamed:
-            pairs = "; ".join(f"{code(others(name, aliases))} for `{name}`" for name in renamed)
-            yield from ("", f"It also takes {pairs}.")
+        if features := code(name for name in Problem.FEATURES if name in kernel.features):
+            yield f"Optional features: {features}."
+        yield from values_section(rows, aliases, earlier)
+        earlier[f"[`{kernel.name}`](#{kernel.name})"] = rows
 
 
 def flag_row(option: Any, hint: Any) -> list[str]:
     kind = next((word for each, word in PLACEHOLDERS.items() if each in (hint, *get_args(hint))), "TEXT")
     value = "" if option.is_flag else f" {option.metavar or kind}"
     default = "" if option.is_flag or option.default is None else f" `{option.default}` by default."
-    return [code([option.opts[0] + value, *option.opts[1:]]), option.help + default]
+    return [code([option.opts[0] + value, *option.opts[1:], *option.secondary_opts]), option.help + default]
 
 
 def commands() -> Iterator[str]:
