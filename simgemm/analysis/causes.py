@@ -7,13 +7,12 @@ import numpy as np
 
 from simgemm.analysis import attention_causes
 from simgemm.analysis.critical_path import CriticalPath, critical_path
-from simgemm.analysis.stalls import find_stalls, of_kind
+from simgemm.analysis.stalls import MATRIX_PARTS, find_stalls, of_kind, phase_causes
 from simgemm.engine.prices import price_of
 from simgemm.engine.trace import Trace
 from simgemm.program import AnyPhase, AnyProgram
 from simgemm.support.integers import ceil_div
 
-_MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "clock", "idle_cores")
 _LABELS = {
     "matrix": "the matrix unit working",
     "padding": "padding at edges",
@@ -67,7 +66,7 @@ def break_down(trace: Trace) -> Breakdown:
     pacing["free_slot"] = max(pacing["free_slot"], _SLOT_WEIGHT * cycles["free_slot"])
     limiter = max(pacing, key=pacing.__getitem__)
     marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
-    cycles |= dict(zip(_MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
+    cycles |= dict(zip(MATRIX_PARTS, np.diff(marks).tolist(), strict=True))
     if is_attention:
         attention_causes.split_off_imbalance(program, cycles, even_shares[-1])
 
@@ -115,7 +114,7 @@ def _blame_full_level(trace: Trace, cycles: dict[str, float], pacing: dict[str, 
 
 def _raise_matrix_time(cycles: dict[str, float], even_share: float, program: AnyProgram) -> None:
     """The path may run on a core with little work, or on one that stands for others."""
-    apart = ("matrix", "launch", *(phase.name for phase in program.phases))
+    apart = ("matrix", "launch", *phase_causes(program))
     waits = [cause for cause in cycles if cause not in apart]
     waiting = sum(cycles[cause] for cause in waits)
     if (missing := min(even_share - cycles["matrix"], waiting)) > 0:
@@ -148,7 +147,9 @@ def _label(cause: str, program: AnyProgram) -> str:
         return _LABELS[cause]
     if cause in program.arch.memory:
         return f"waiting for {cause}"
-    return f"waiting for the {cause} pipe" if cause in program.arch.pipes else f"the {cause} phase"
+    if cause in program.arch.pipes:
+        return f"waiting for the {cause} pipe"
+    return f"the {cause.removesuffix('_phase')} phase"
 
 
 def _multiplies(phase: AnyPhase) -> bool:
@@ -166,7 +167,7 @@ def _sentence(program: AnyProgram, causes_us: dict[str, float], limiter: str) ->
     shares = {cause: each / total for cause, each in causes_us.items()}
     text = f"Bound by {_limiter_text(limiter, program)}"
     if limiter == "matrix":
-        busy = sum(shares.get(part, 0) for part in (*_MATRIX_PARTS, "imbalance"))
+        busy = sum(shares.get(part, 0) for part in (*MATRIX_PARTS, "imbalance"))
         text += f", busy {busy:.0%} of the time on the slowest core"
     elif _label(limiter, program).startswith("waiting"):
         text += f": the matrix unit waits for that {shares[limiter]:.0%} of the time"

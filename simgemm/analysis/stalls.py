@@ -14,7 +14,9 @@ from simgemm.analysis.critical_path import CriticalPath
 from simgemm.engine.lowered import FIRST_SEMAPHORE, TRAILED
 from simgemm.engine.trace import Trace
 from simgemm.numerics.formats import Array
+from simgemm.program import AnyProgram
 
+MATRIX_PARTS = ("matrix", "padding", "matrix_overhead", "clock", "idle_cores")
 _GENERAL = ("matrix", "free_slot", "store", "latency", "last_result", "issuing", "launch", "turn")
 _FREE_SLOT, _STORE, _LATENCY, _LAST_RESULT, _ISSUING, _LAUNCH, _TURN = range(1, len(_GENERAL))
 
@@ -31,9 +33,15 @@ def of_kind(trace: Trace, *kinds: str) -> Array:
     return np.array([template.op.kind in kinds for template in trace.templates])
 
 
+def phase_causes(program: AnyProgram) -> list[str]:
+    """Each phase's name as a cause. A user's may be the name of another cause already."""
+    taken = {*_GENERAL, *MATRIX_PARTS, *program.arch.memory, *program.arch.pipes}
+    return [phase.name + "_phase" * (phase.name in taken) for phase in program.phases]
+
+
 def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
     program, arch, rows = trace.program, trace.program.arch, path.op
-    names = [*_GENERAL, *arch.memory, *arch.pipes, *(phase.name for phase in program.phases)]
+    names = [*_GENERAL, *arch.memory, *arch.pipes, *phase_causes(program)]
     first_pipe = len(_GENERAL) + len(arch.memory)
     template, phase = trace.template[rows], trace.tiles.phase[trace.tile[rows]].astype(np.int64)
     is_mma, is_load, is_move, is_store = (

@@ -71,13 +71,10 @@ def fold_cores(
         sizes = np.array(list(map(len, classes))) / alike[own]
         copies[:, level] = np.repeat(own, size)
         weights[:, level] = np.repeat(np.clip(carried, sizes / 2, sizes * 2), size)
-    # A weight that is not whole is the mean of copies that differ.
-    is_exact = np.abs(weights - np.rint(weights)).max() < 1e-6 and all(
-        np.ptp(signature[each]) == 0 for each in classes
-    )
-    return Cores(numbers, np.repeat(list(map(len, classes)), size).astype(float), copies, weights), bool(
-        is_exact
-    )
+    # A weight that is not whole is the mean of copies that differ. By one cluster, they differ a lot.
+    is_even = phase.cluster == 1 or np.abs(weights - np.rint(weights)).max() < 1e-6
+    is_exact = bool(is_even) and all(np.ptp(signature[each]) == 0 for each in classes)
+    return Cores(numbers, np.repeat(list(map(len, classes)), size).astype(float), copies, weights), is_exact
 
 
 def _crowding(copy: Array, link_cycles: Array, load: Array) -> Array:

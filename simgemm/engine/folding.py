@@ -111,6 +111,12 @@ class Folder:
             )
         return self._fold(int(max(waves, _AIMED_OPS / (ops_a_wave * classes))), int(classes))
 
+    def in_all_waves(self) -> Fold | None:
+        """If the cores are exact copies of a few."""
+        fold = self._fold(self._phase.waves, _MOST_CLASSES) if self._weight.max() == 1 else None
+        fits = fold is not None and fold.plan.tiles.ops.sum() <= MOST_OPS_IN_DOUBT
+        return fold if fold and fold.is_exact and fits else None
+
     def on_all_cores(self) -> Fold | None:
         """With as many waves as a run in doubt may have, if that is enough."""
         waves = int(MOST_OPS_IN_DOUBT / self._units / self._ops_a_wave / 4)

@@ -95,6 +95,10 @@ def _run_phase(
             ran = run(fold.plan, fold)
             if folds == "roughly" or not fold.is_in_doubt(ran.rows, ran.core_of_tile):
                 return ran
+            if fold.steady_waves and (fold := folder.in_all_waves()):
+                longer = run(fold.plan, fold)
+                if not fold.is_in_doubt(longer.rows, longer.core_of_tile):
+                    return longer
             if not is_small:
                 return run(fold.plan, fold) if (fold := folder.on_all_cores()) else ran
     if waves == phase.waves:

@@ -6,10 +6,12 @@ A store takes 32 + 100.
 
 import numpy as np
 import pytest
+from timing.toys import Bench
 
 import simgemm
 from simgemm.analysis.causes import break_down
 from simgemm.analysis.critical_path import critical_path
+from simgemm.program import TileGrid
 
 FOUR_STEPS = {"arch": "toy", "m": 32, "n": 32, "k": 128, "tile": "32x32x32"}
 
@@ -118,3 +120,14 @@ def test_a_folded_trace_gives_the_full_one_s_causes(values):
     assert folded.limiter == full.limiter
     for cause in full.causes_us | folded.causes_us:
         assert abs(folded.causes_us.get(cause, 0) - full.causes_us.get(cause, 0)) < 0.05 * total_us, cause
+
+
+@pytest.mark.parametrize("name", ["padding", "launch", "dram", "vector"])
+def test_a_phase_may_have_the_name_of_another_cause(name):
+    bench = Bench()
+    bench.phase.each_tile(lambda tile: bench.mma(tile.agent()))
+    bench.add_phase(TileGrid((32, 32, 32), (32, 32)))
+    bench.phase.name = name
+    found = break_down(bench.repeat(bench.vector))
+    assert found.causes_us == pytest.approx({"matrix": 0.128, f"{name}_phase": 0.032})
+    assert found.labels[f"{name}_phase"] == f"the {name} phase"
