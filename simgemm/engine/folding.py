@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.engine.alike_cores import fold_cores, unit_size
+from simgemm.engine.lowered import BLOCK_START
 from simgemm.engine.plan import Plan, all_cores
 from simgemm.engine.rough_costs import RoughCosts, rough_costs
 from simgemm.engine.survey import Survey
@@ -53,13 +54,12 @@ class Fold(NamedTuple):
         cycles = end.max() - rows["issue"][0]
         if tiles.phase.dynamic and tiles.phase.blocks > tiles.phase.lanes:
             # Rough costs chose each block's core. No block may wait while another core has room.
-            starts, ends = np.full(len(tiles), np.inf), np.zeros(len(tiles))
-            np.minimum.at(starts, rows["tile"], rows["issue"])
+            ends, replaced = np.zeros(len(tiles)), rows["waited_for"][rows["reason"] == BLOCK_START]
             np.maximum.at(ends, rows["tile"], end)
             room_from = min(
                 np.sort(ends[core == each])[-tiles.phase.resident :][0] for each in np.unique(core)
             )
-            if starts[tiles.chains.firsts].max() - room_from > _IDLE_PLACE * cycles:
+            if end[replaced[replaced >= 0]].max(initial=0) - room_from > _IDLE_PLACE * cycles:
                 return True
         if self.is_exact or tiles.phase.cores == 1 or _evens_out(tiles.phase):
             return False
@@ -122,6 +122,10 @@ class Folder:
         waves = int(MOST_OPS_IN_DOUBT / self._units / self._ops_a_wave / 4)
         return self._fold(waves, None) if waves >= _WAVES else None
 
+    def _tiles_are_alike(self) -> bool:
+        """Then waves differ only in their hits, which a sample spread over their costs keeps in proportion."""
+        return len(self._phase.census) == 1 and not np.ptp(self._survey.ops)
+
     def _waves_are_alike(self) -> bool:
         inner = (self._survey.schedule.wave > 1) & (self._survey.schedule.wave < self._phase.waves - 1)
         return bool(inner.any() and np.ptp(cost := self._costs.total[inner]) <= _ALIKE * cost.max())
@@ -155,7 +159,7 @@ class Folder:
         run = place[core] >= 0
         tiles = Survey(phase, survey.table, survey.schedule.take(rows[run]))
         plan = Plan(tiles, cores, None if phase.dynamic and alike is None else place[core[run]])
-        is_exact = is_exact and (steady is None or self._waves_are_alike())
+        is_exact = is_exact and (steady is None or self._tiles_are_alike() or self._waves_are_alike())
         return Fold(plan, costs.take(run), is_exact, steady, float(missing))
 
 
