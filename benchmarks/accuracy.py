@@ -92,12 +92,13 @@ def write(path: Path, text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--baseline", action="store_true", help="store only the baseline")
-    only_baseline = parser.parse_args().baseline
+    parser.add_argument("--sample", type=int, help="rows for the tables, in all; every row by default")
+    arguments = parser.parse_args()
     baseline = {path.name: sample_figures(path) for path in shipped_files()}
     write(BASELINE, json.dumps(baseline, indent=2) + "\n")
-    if only_baseline:
+    if arguments.baseline:
         return
-    everything = simgemm.validate()
+    everything = simgemm.validate(sample=arguments.sample)
     parts = [f"## {title}\n\n{table}" for title, table in sections(everything).items()]
     if everything.problems:
         parts.append(f"The tables leave out {len(everything.problems)} rows that could not run.")

@@ -173,27 +173,9 @@ def tile_order(runs: list[Run]) -> Parts:
     rows = (
         {"`group_m`": run["case"]["group_m"], "DRAM, MiB": _mib(run, "dram")} | _times(run) for run in runs
     )
-    tables = [_table(rows), _table(_order_pairs(runs[0]["case"]))]
-    return tables, lambda: _bars(
+    return [_table(rows)], lambda: _bars(
         runs, names, "group_m: rows of tiles in a band", "The same tiles, in other orders"
     )
-
-
-def _order_pairs(lesson: dict[str, Any]) -> Iterable[dict[str, Any]]:
-    problem = tuple(str(lesson[name]) for name in _IDENTITY[: _IDENTITY.index("tile_m")])
-    for key in _measurements():
-        banded = dict(zip(_IDENTITY, key, strict=True))
-        by_rows = banded | {"group_m": 1}
-        slow, fast = measured(by_rows), measured(banded)
-        if key[: len(problem)] == problem and int(banded["group_m"]) >= 8 and slow and fast:
-            predicted = simgemm.estimate(**by_rows).time_us / simgemm.estimate(**banded).time_us
-            yield {
-                "Tile": " x ".join(banded[f"tile_{axis}"] for axis in "mnk"),
-                "Stages": banded["stages"],
-                "`group_m`": banded["group_m"],
-                "Predicted speed-up": f"{predicted:.2f}",
-                "Measured on an H100": f"{slow.time_us / fast.time_us:.2f} ({fast.status})",
-            }
 
 
 def ragged(runs: list[Run]) -> Parts:

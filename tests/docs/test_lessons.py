@@ -74,7 +74,7 @@ def test_bands_spare_dram_and_columns_are_as_bad_as_rows():
     assert dram[8] < dram[1] / 4
     assert len({run["bytes_moved"]["smem"] for run in runs(6)}) == 1
     for source in (times, measured):
-        assert source(6)[0] > 1.3 * source(6)[3]
+        assert source(6)[0] > 1.3 * source(6)[1]
 
 
 def test_a_misaligned_k_is_slower_than_a_larger_aligned_one():
