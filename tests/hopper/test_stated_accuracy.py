@@ -31,7 +31,10 @@ def test_traffic_and_clock_follow_the_cards_counters():
         rows = [row for row in csv.DictReader(file) if row["clock_mhz"] and row["dram_read_bytes"]]
     traffic, clock = [], []
     for row in random.Random(0).sample(rows, 24):
-        values = {name: row[name] for name in ("dtype", *SIZES)} | {"kernel": "triton-tma", "out_dtype": "bf16"}
+        values = {name: row[name] for name in ("dtype", *SIZES)} | {
+            "kernel": "triton-tma",
+            "out_dtype": "bf16",
+        }
         case = resolve(Layer(values | {"arch": "h100-sxm", "layout_b": "column"}, "a test"))
         trace = time_case(case, "roughly").trace
         counted = int(row["dram_read_bytes"]) + int(row["dram_written_bytes"])
