@@ -110,6 +110,8 @@ class Request:
                     each.name for each in shipped if self.problem.op in each.ops and feature in each.features
                 ]
                 others = f" These have it on {self.arch.name}: {', '.join(able)}." if able else ""
+                if not able and self.problem.op == "attention":
+                    others = f" Nor has any other on {self.arch.name}: leave it out."
                 raise SimgemmError(refusal.format(self.family.name) + others)
 
     def complete(self) -> "Case":
@@ -187,7 +189,7 @@ def resolve(*layers: Layer) -> Case:
 def read_request(*layers: Layer) -> Request:
     arch, arch_name = _find_arch(layers)
     op = named_operator(layers)
-    if named := next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None):
+    if named := _naming_kernel(layers):
         return _read(layers, arch, arch_name, _find_kernel(named.get("kernel"), named, arch), op)
     family = _find_kernel(_default_kernel(arch, op or "gemm"), None, arch)
     request = _read(layers, arch, arch_name, family, op or "gemm")
@@ -195,6 +197,17 @@ def read_request(*layers: Layer) -> Request:
     if chosen == family.name:
         return request
     return _read(layers, arch, arch_name, _find_kernel(chosen, None, arch), request.problem.op)
+
+
+def first_family(layers: Sequence[Layer]) -> type[AnyKernel]:
+    """The kernel that is named, or else the chip's first for the operator, which chooses among the others."""
+    arch, named = _find_arch(tuple(layers))[0], _naming_kernel(layers)
+    name = named.get("kernel") if named else _default_kernel(arch, named_operator(layers) or "gemm")
+    return _find_kernel(name, named, arch)
+
+
+def _naming_kernel(layers: Sequence[Layer]) -> Layer | None:
+    return next((layer for layer in reversed(layers) if layer.get("kernel") is not None), None)
 
 
 def named_operator(layers: Sequence[Layer]) -> str | None:
@@ -299,8 +312,10 @@ def _refusal(key: str, family: type[AnyKernel], operator: type[Operator], where:
     for name, reason in family.refusals.items():
         if squeeze(name) == squeeze(key):
             return SimgemmError(f"{key} ({where}) is not accepted: {reason}")
+    if (meant := all_spellings().get(squeeze(key))) in operator.model_fields:
+        return SimgemmError(f"{key} ({where}) is another kernel's name for {meant}. Give {meant}.")
     for op, other in OPERATORS.items():
-        if all_spellings().get(squeeze(key)) in other.model_fields:
+        if meant in other.model_fields:
             own_op = operator.model_fields["op"].default
             return SimgemmError(
                 f"{key} ({where}) is a value of op = {op}, but this case has op = {own_op}. Give op = {op}."

@@ -7,7 +7,7 @@ from typer.core import TyperCommand
 
 from simgemm.support.assignments import split_assignment
 from simgemm.support.errors import SimgemmError
-from simgemm.support.spelling import respelt, slips_for, squeeze
+from simgemm.support.spelling import slips_for, squeeze
 
 if TYPE_CHECKING:
     from simgemm.cases.case import Layer
@@ -40,15 +40,16 @@ class CaseCommand(TyperCommand):
 
 
 def is_program_flag(name: str, arguments: list[str]) -> bool:
-    """Whether the kernel that the arguments name takes this flag of its vendor's program."""
-    from simgemm.kernels import kernel_named, kernel_names
+    """Whether the kernel that the arguments ask for takes this flag of its vendor's program."""
+    from simgemm.cases.case import first_family
 
     try:
-        named = [layer.get("kernel") for layer in case_layers(arguments) if layer.get("kernel")]
+        layers = case_layers(arguments)
+        # A user's file is not to be run just for this.
+        is_shipped = not any(str(layer.get("kernel")).endswith(".py") for layer in layers)
+        return is_shipped and squeeze(name) in first_family(layers).flags
     except SimgemmError:
         return False
-    kernels = [respelt(each, kernel_names()) for each in str(named[-1]).split(",")] if named else []
-    return any(squeeze(name) in kernel_named(each).flags for each in kernels if each in kernel_names())
 
 
 def _refuse_misplaced(flag: str, options: list[str], context: Any) -> None:

@@ -57,6 +57,13 @@ def test_the_programs_flags_become_case_values(cli):
     assert case["case"]["softmax_scale"] == pytest.approx(192**-0.5)
 
 
+def test_the_flags_need_no_scenario_and_leave_other_kernels_alone(cli):
+    case = run(cli, "--arch mtt-s5000 --op attention --b=2 --q=5 --k=9 --d_qk=128")[1]["case"]
+    assert (case["batch"], case["q_len"], case["kv_len"]) == (2, 5, 9)
+    gemm = ("run", "--arch", "mtt-s5000", "--m", 8, "--n", 8, "--k", 8)
+    assert "option of workload" in cli(*gemm, "--tp", 2).err
+
+
 @pytest.mark.parametrize(
     ("chip", "values"),
     [
@@ -194,6 +201,8 @@ def test_catlass_mla_splits_long_keys_of_few_sequences(values, parts):
         (S5000, {"kernel": "mutlass-mla", "tp": 3, **LATENT}, "Accepted: 1, 2, 4, 8"),
         (S5000, {"spread": 1}, "give kv_lens"),
         (S5000, LATENT | {"head_dim": 512}, "576 with v_dim 512"),
+        (S5000, {"window": 8}, "leave it out"),
+        (A2, {"h_k": 1}, "Give kv_heads"),
         (A2, {"head_dim": 256}, "96, 112, 128"),
         (A5, {"head_dim": 64}, "Accepted for head_dim: 128"),
         (A2, {"page_size": 64}, "Accepted: 128"),

@@ -33,7 +33,7 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
     """Its vendor's names for case values."""
     flags: ClassVar[Mapping[str, Callable[[Any], Mapping[str, Any]]]] = {}
     """Its program's flags, each with the case values that it stands for. Unlike aliases, they may mean
-    something else to other kernels, so they hold only where this one is named, and never as columns."""
+    something else to other kernels, so they hold only in its own cases, and never as columns."""
     refusals: ClassVar[Mapping[str, str]] = {}
     """Its vendor's names that have no meaning here, each with the reason."""
     pipe_titles: ClassVar[Mapping[str, str]] = {}
