@@ -100,20 +100,22 @@ def test_only_every_other_load_of_half_a_line_waits_for_main_memory():
 
 def test_neighbours_reads_of_one_panel_reach_l2_once():
     # Sixteen tiles in one column share B: 16 panels of A and one of B, each 128 x 512 x 2 bytes, and D.
-    merging = {"l2.merge_share": 1, "l2.drift_bytes": 1e12}
+    merging = {"l2.merge_share": 1, "l2.merge_drift_bytes": 1e30, "l2.uneven_cores": 0}
     moved = run(m=2048, tile="128x128x64", set=merging).bytes_moved
     assert moved["l2"] == 17 * 131_072 + 2048 * 128 * 2
 
 
-def test_the_clock_falls_with_the_square_of_the_matrix_rate():
+def test_the_clock_falls_with_the_matrix_rate_and_recovers_in_time():
     shape = {"m": 1536, "n": 2816, "k": 1024}
     steady, drooping = (simgemm.estimate(**TRITON, **shape, set={"clock_droop": x}) for x in (0, 0.2))
     launch_us = steady.resolved.arch.launch_us
-    expected = (steady.time_us - launch_us) / (1 - 0.2 * steady.peak_share**2) + launch_us
+    droop = 0.2 * steady.peak_share / (1 + steady.time_us / steady.resolved.arch.droop_recovery_us)
+    expected = (steady.time_us - launch_us) / (1 - droop) + launch_us
     assert drooping.time_us == pytest.approx(expected)
 
 
 def test_the_h200_differs_from_the_h100_only_in_its_memory():
     h100, h200 = (run(arch=arch).resolved.arch.numbers() for arch in ("h100-sxm", "h200-sxm"))
     changed = {key for key in h100 if h100[key] != h200[key]}
-    assert changed == {"memory.l2.gb_per_s", "memory.l2.capacity_bytes", "memory.dram.gb_per_s"}
+    own = ("l2.gb_per_s", "l2.capacity_bytes", "dram.gb_per_s", "l2.uneven_cores", "gpc.uneven_cores")
+    assert changed == {f"memory.{key}" for key in own}
