@@ -34,6 +34,7 @@ CASES = {
     "bias": {"has_bias": True, "swap_ab": False, "n": 3072},
     "bias-swapped": {"has_bias": True, "beta": 1, "swap_ab": True, "m": 1000},
     "split": {"m": 256, "n": 512, "k": 32768, "split_k": 8, "has_bias": True, "beta": 1},
+    "stream-k": {"m": 1280, "n": 3584, "k": 8192, "stream_k": True},
     "ping-pong": {"schedule": "ping-pong", "tile": "192x104x64", "m": 3072},
     "tall": {"tile": "384x112x64", "m": 3072},
     "cluster-of-4": {"cluster_m": 4, "cluster_n": 1, "swizzle": 4},

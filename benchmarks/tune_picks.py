@@ -58,8 +58,10 @@ def score(path):
             times_us[tuple(row[name] for name in PROBLEM)][tiling] = float(row["time_us"])
     losses = []
     for problem, measured in times_us.items():
-        picks = simgemm.tune(**COMMON, **dict(zip(PROBLEM, problem, strict=True)), top=5)
-        picked = [measured[tuple(pick.case[name] for name in TILING)] for pick in picks]
+        picks = simgemm.tune(**COMMON, **dict(zip(PROBLEM, problem, strict=True)), top=12)
+        # A pick from past the edges of the kernel's own space was not timed.
+        tilings = (tuple(pick.case[name] for name in TILING) for pick in picks)
+        picked = [measured[tiling] for tiling in tilings if tiling in measured]
         losses.append([min(picked[:top]) / min(measured.values()) - 1 for top in (1, 3, 5)])
         print(*problem, f"{len(measured)} tilings", *(f"{loss:.1%}" for loss in losses[-1]))
     first, three, five = map(mean, zip(*losses, strict=True))

@@ -2,7 +2,7 @@
 
     python benchmarks/tune_speed.py [KERNEL ...]
 
-Targets: at most 5 s on two cores, and a pick within 1% of the best. Seconds are CPU time in one process.
+Targets: at most 2 s, and a pick within 1% of the best. Seconds are CPU time in one process.
 """
 
 import sys

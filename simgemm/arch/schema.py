@@ -114,6 +114,9 @@ class Pipe(Part):
     )
     cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
     cycles_per_access: NonNegativeFloat = Field(0, description="Least time for each thread's access.")
+    along_k_slowdown: NonNegativeFloat = Field(
+        0, description="Extra share of a copy's time if its runs lie along k."
+    )
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
     align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
     misaligned_cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for a run without it.")

@@ -97,6 +97,15 @@ class Request:
         problem = _changed(self.problem, of_problem)
         return replace(self, problem=problem, given=given)
 
+    def checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Some of the problem's or the kernel's values, by their own names, read as a layer's would be."""
+        operator = type(self.problem)
+        own = _own_names(Layer(values, "in a list"), self.family, operator)
+        of_kernel = {name: value for name, value in own.items() if name not in operator.model_fields}
+        given = _validate(_all_optional(self.family.Params), of_kernel, {}).model_dump(exclude_unset=True)
+        problem = self.changed(own).problem
+        return given | {name: getattr(problem, name) for name in own if name not in given}
+
     def check_support(self) -> None:
         """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""
         self.check_features()

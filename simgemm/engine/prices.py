@@ -157,7 +157,7 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     # Each core of a multicast asks for its own part, and receives all of it.
     asked_share = 1 / op.multicast
     streaming = max(
-        moved / _copy_rate(op, pipe, arch),
+        moved / _copy_rate(op, pipe, arch) * (1 + pipe.along_k_slowdown * _runs_along_k(tensor)),
         asked_share * requests.lines(pipe.line_bytes) * pipe.cycles_per_line,
         inside_bytes / op.thread_bytes * pipe.cycles_per_access if op.thread_bytes else 0,
     )
@@ -184,7 +184,8 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     ]
     price = Price(cycles, latency, moved, tuple(level_bytes), inside_bytes)
     price.outside_bytes = outside_bytes * asked_share
-    if op.writes and runs.count and not op.served_by and _runs_along_k(tensor):
+    # A thread's miss brings in only the sectors that it asked for.
+    if op.writes and runs.count and not (op.served_by or op.thread_bytes) and _runs_along_k(tensor):
         for depth, level in enumerate(levels):
             if (steps := level.fetch_bytes // ceil(op.size[AXES.index("k")] * tensor.format.bytes)) > 1:
                 hit_latency = sum(nearer.latency_cycles for nearer in levels[: depth + 1])

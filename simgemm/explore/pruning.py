@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from simgemm.cases.case import Layer, named_operator, read_request
 from simgemm.cases.names import spellings
 from simgemm.explore import attention_launches
-from simgemm.explore.search import Space, rank
+from simgemm.explore.search import Ranking, Space
 from simgemm.operators import VALUE_NAMES
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import respelt, squeeze
@@ -16,7 +16,7 @@ from simgemm.support.spelling import respelt, squeeze
 Config = TypeVar("Config")
 Getter = str | Callable[[Mapping[str, Any]], Any]
 
-_KERNEL, _ATTENTION_KERNEL = "triton-tma", "triton-attention"
+_ATTENTION_KERNEL = "triton-attention"
 _TILE = ("tile_m", "tile_n", "tile_k")
 _TYPES = ("dtype", "dtype_b", "out_dtype", "c_dtype")
 
@@ -31,10 +31,31 @@ def triton_pruner(
     dict of all those. M, N, K, BLOCK_M, BLOCK_SIZE_M, GROUP_M and their like need no entry. `values` are
     fixed case values. Without a `dtype` in either, it is that of the first tensor or descriptor.
     With `op="attention"` the usual names are N_CTX, HEAD_DIM, Z, H and their like.
+    A GEMM's `kernel` is `triton-pointer`, or `triton-tma` for a launch that passes tensor descriptors.
     """
-    is_attention = named_operator([Layer(values, "a keyword")]) == "attention"
-    fixed = {"arch": arch, "kernel": _ATTENTION_KERNEL if is_attention else _KERNEL} | values
-    is_attention |= respelt(str(fixed["kernel"]), [_ATTENTION_KERNEL]) == _ATTENTION_KERNEL
+    if named_operator([Layer(values, "a keyword")]) == "attention":
+        values = {"kernel": _ATTENTION_KERNEL} | values
+    if "kernel" in values:
+        return _pruner(arch, top, names, values)
+    if "serialmma" in map(squeeze, (*values, *(names or ()))):
+        return _pruner(arch, top, names, values | {"kernel": "triton-tma"})
+    by_pointers = _pruner(arch, top, names, values | {"kernel": "triton-pointer"})
+
+    def prune(configs: Sequence[Config], named_args: Mapping[str, Any], **keywords: Any) -> list[Config]:
+        if any(map(_is_descriptor, {**named_args, **keywords}.values())):
+            return _pruner(arch, top, names, values | {"kernel": "triton-tma"})(
+                configs, named_args, **keywords
+            )
+        return by_pointers(configs, named_args, **keywords)
+
+    return prune
+
+
+def _pruner(
+    arch: Any, top: int | float, names: Mapping[str, Getter] | None, values: Mapping[str, Any]
+) -> Callable[..., list[Any]]:
+    fixed = {"arch": arch, **values}
+    is_attention = respelt(str(fixed["kernel"]), [_ATTENTION_KERNEL]) == _ATTENTION_KERNEL
     of_attention = {"heads": values.get("kv_heads", 1), "q_len": 1, "head_dim": 1}
     stand_ins = Layer(of_attention if is_attention else dict.fromkeys("mnk", 1), "")
     # A mistake here should show where the pruner is made, and not at the first launch.
@@ -50,6 +71,7 @@ def triton_pruner(
         raise SimgemmError(f"top = {top!r} must be a whole number of configs, or a share between 0 and 1.")
     given = {known.get(squeeze(name)) for name in values}
     modelled = {*(attention_launches.AUTOMATIC if is_attention else "mnk"), *family.Params.model_fields}
+    modelled |= family.features & {"split_k"}
     automatic = modelled - given - set(getters)
 
     def case_values(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,9 +81,12 @@ def triton_pruner(
             name: each for key, each in unmapped.items() if (name := known.get(squeeze(key), "")) in automatic
         }
         found |= {name: _get(name, getter, arguments) for name, getter in getters.items()}
-        if is_attention:
-            implied = attention_launches.implied(arguments, {**values, **found})
-            found = {name: each for name, each in implied.items() if name not in given} | found
+        implied = (
+            attention_launches.implied(arguments, {**values, **found})
+            if is_attention
+            else _layouts(arguments)
+        )
+        found = {name: each for name, each in implied.items() if name not in given} | found
         if "dtype" not in found and "dtype" not in given:
             found["dtype"] = next(filter(None, map(_type_of, arguments.values())), None)
         for name in attention_launches.NEEDED if is_attention else (*"mnk", *_TILE):
@@ -90,13 +115,15 @@ def triton_pruner(
             return list(configs)
         count = ceil(top * len(configs)) if isinstance(top, float) and top <= 1 else int(top)
         try:
-            ranking = rank(Space(layers), [changes[at] for at in judged], count, jobs=1, distinct=False)
+            ranking = Ranking(Space(layers), count, jobs=1, distinct=False)
+            ranking.add([changes[at] for at in judged])
+            best = ranking.best()
         except SimgemmError as error:
             warnings.warn(f"simgemm keeps every config, as it can model none. {error}", stacklevel=2)
             return list(configs)
         # A config that does not fit would fail on the device too. Any other may be the best.
         refused = [judged[at] for at, why in ranking.problems.items() if "does not fit" not in str(why)]
-        kept = [judged[at] for at in ranking.best] + sorted([*refused, *unjudged])
+        kept = [judged[at] for at in best] + sorted([*refused, *unjudged])
         return [configs[at] for at in kept]
 
     return prune
@@ -146,6 +173,17 @@ def _get(name: str, getter: Getter, arguments: Mapping[str, Any]) -> Any:
     if getter not in arguments:
         raise unknown("argument", getter, arguments, f"names[{name!r}]")
     return arguments[getter]
+
+
+def _layouts(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """From strides that are named as in Triton's tutorial."""
+    along_rows = {"layout_a": "stride_ak", "layout_b": "stride_bn", "layout_c": "stride_cn"}
+    strides = {name: arguments.get(key) for name, key in along_rows.items()}
+    return {name: "row" if each == 1 else "column" for name, each in strides.items() if isinstance(each, int)}
+
+
+def _is_descriptor(argument: Any) -> bool:
+    return not hasattr(argument, "dtype") and _type_of(argument) is not None
 
 
 def _type_of(argument: Any) -> str | None:

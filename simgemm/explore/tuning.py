@@ -8,9 +8,10 @@ from typing import Any
 from simgemm.analysis.causes import break_down
 from simgemm.cases.case import Case, Layer, read_request, resolve
 from simgemm.explore.report import Report, differing, flat_case, gain_percent, headline, percent_text
-from simgemm.explore.search import NoTilingError, RaceError, Space, candidates_of, rank
+from simgemm.explore.search import NoTilingError, RaceError, Ranking, Space
+from simgemm.explore.widening import Lists, search, take_lists
 from simgemm.run.result import Result
-from simgemm.run.simulation import python_layers, time_case
+from simgemm.run.simulation import python_layers
 from simgemm.support.errors import SimgemmError
 from simgemm.support.progress import progress
 from simgemm.views.text import cell_text, counted, number_text, table
@@ -71,7 +72,7 @@ class Tuning(Report, Sequence[Tiling]):
         rows = [
             [
                 rank,
-                *(cell_text(tiling.case[name]) for name in self.searched),
+                *(cell_text(tiling.case.get(name, "-")) for name in self.searched),
                 tiling.time_us,
                 tiling.tflops,
                 percent_text(tiling.gain_percent),
@@ -114,9 +115,9 @@ def tune(
     jobs: int | None = None,
     **values: Any,
 ) -> Tuning:
-    """The `top` best tilings of a case, with the values that are given held fixed.
+    """The `top` best tilings of a case. A value that is given is held fixed, and a list of them is searched.
 
-    `exhaustive` simulates every legal candidate, and not only those that the lower bound leaves a chance.
+    `exhaustive` estimates every legal candidate, and not only those that the lower bound leaves a chance.
     """
     return tune_layers(python_layers(scenario, values), top, exhaustive, jobs)
 
@@ -124,31 +125,30 @@ def tune(
 def tune_layers(
     layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
 ) -> Tuning:
-    layers = _with_searched_kernel(layers)
-    space = Space(layers)
+    asked, lists = take_lists(layers)
+    space = Space(layers := _with_searched_kernel(asked))
     space.request.check_support()
-    candidates = candidates_of(space.request)
+    ranking = Ranking(space, top, exhaustive, jobs)
     with progress("tune", 1) as advance:
-        ranking = rank(space, candidates, top, exhaustive, jobs, advance)
-    default = None if 0 in ranking.problems else time_case(space.case({}))
-    results = [time_case(space.case(candidates[at])) for at in ranking.best]
+        search(ranking, lists, advance)
+        best = [ranking.candidates[at] for at in ranking.best()]
+    default = _default(space if layers is asked else Space(asked))
+    results = list(map(space.result, best))
     tilings = [_tiling(result, default) for result in results]
-    names = dict.fromkeys(name for candidate in candidates for name in candidate)
+    names = dict.fromkeys(["kernel"] * (layers is not asked) + ranking.searched)
     buildable: Tiling | None = tilings[0]
     if tilings[0].objection:
         with progress("tune for the library", 1) as advance:
-            built = _best_buildable(
-                layers, [candidates[at] for at in ranking.best], exhaustive, jobs, advance
-            )
-        buildable = _tiling(time_case(built), default) if built else None
+            built = _best_buildable(Ranking(Space(layers, True), 1, exhaustive, jobs), best, lists, advance)
+        buildable = _tiling(built, default) if built else None
         names |= dict.fromkeys(differing([tilings[0].case, (buildable or tilings[0]).case]))
         if buildable and buildable.time_us <= tilings[0].time_us:
             tilings = [buildable, *tilings][:top]
     return Tuning(
         tilings,
         _tiling(default, default) if default else None,
-        len(candidates),
-        len(candidates) - len(ranking.problems),
+        len(ranking.candidates),
+        len(ranking.candidates) - len(ranking.problems),
         ranking.simulated,
         results[0].trust.time,
         [name for name in names if name in tilings[0].case],
@@ -161,7 +161,7 @@ def _with_searched_kernel(layers: list[Layer]) -> list[Layer]:
     """Where a library falls back to an older kernel, the chip's own is searched, if it can run the case."""
     request = read_request(*layers)
     own = [Layer({"kernel": request.arch.default_kernel}, "the chip's default"), *layers]
-    if request.family.name == request.arch.default_kernel:
+    if request.family.name == request.arch.default_kernel or any(layer.get("kernel") for layer in layers):
         return layers
     try:
         resolve(*own)
@@ -170,26 +170,26 @@ def _with_searched_kernel(layers: list[Layer]) -> list[Layer]:
     return own
 
 
+def _default(space: Space) -> Result | None:
+    return None if isinstance(space.screen({}), SimgemmError) else space.result({})
+
+
 def _best_buildable(
-    layers: list[Layer],
-    listed: list[dict[str, Any]],
-    exhaustive: bool,
-    jobs: int | None,
-    advance: Callable[[float], None],
-) -> Case | None:
-    space = Space(layers, only_buildable=True)
-    candidates = listed + candidates_of(space.request, of_library=True)
+    ranking: Ranking, listed: list[dict[str, Any]], lists: Lists, advance: Callable[[float], None]
+) -> Result | None:
+    ranking.add(listed)
+    search(ranking, lists, advance, of_library=True)
     try:
-        return space.case(candidates[rank(space, candidates, 1, exhaustive, jobs, advance).best[0]])
+        return ranking.space.result(ranking.candidates[ranking.best()[0]])
     except NoTilingError:
         return None
 
 
 def best_case(layers: list[Layer]) -> Case:
     """The fastest tiling, found in this process and without a progress bar."""
-    space = Space(_with_searched_kernel(layers))
-    candidates = candidates_of(space.request)
-    return space.case(candidates[rank(space, candidates, 1, jobs=1).best[0]])
+    ranking = Ranking(Space(_with_searched_kernel(layers)), 1, jobs=1)
+    search(ranking, {})
+    return ranking.space.case(ranking.candidates[ranking.best()[0]])
 
 
 def _tiling(result: Result, default: Result | None) -> Tiling:

@@ -27,11 +27,11 @@ def test_the_best_are_those_of_a_plain_loop_over_the_space():
         for n in sizes
         for stages in (1, 2, 3, 4)
     ]
-    tuning = simgemm.tune(**SMALL, tile_k=16, top=3)
+    tuning = simgemm.tune(**SMALL, tile_k=16, top=3, split_k=1)
     # Stages beyond those that hide the loads change nothing, and are not listed again.
     by_tile = {(at // 4, round(time_us, 6)) for at, time_us in enumerate(times)}
     assert [each.time_us for each in tuning] == pytest.approx(sorted(time_us for _, time_us in by_tile)[:3])
-    assert tuning.simulated < tuning.legal == len(times) + 1
+    assert tuning.simulated < tuning.legal >= len(times) + 1
     assert {each.case["tile_k"] for each in tuning} == {16}
     default_us = simgemm.estimate(**SMALL, tile_k=16).time_us
     assert tuning[0].gain_percent == pytest.approx(100 * (1 - min(times) / default_us))
@@ -131,3 +131,47 @@ def test_a_value_without_effect_adds_no_tiling_to_the_list():
     tuning = simgemm.tune(arch="ascend-910b1", m=16, n=2048, k=512, top=6)
     tiles = {tuple(each.case[f"tile_{axis}"] for axis in "mnk") for each in tuning}
     assert len(tiles) == len(tuning) == 6
+
+
+def test_the_pruner_takes_plain_tensors_for_the_pointer_kernel_with_its_splits():
+    shape, tensors = {"m": 16, "n": 512, "k": 7168}, {"a": np.zeros((2, 2), "float16"), "stride_bn": 7168}
+    tilings = [(m, splits) for m in (16, 128) for splits in (1, 8)]
+    configs = [config(m, 32, 128, warps=2 if m == 16 else 4) for m, _ in tilings]
+    times = []
+    for each, (m, splits) in zip(configs, tilings, strict=True):
+        each.kwargs["SPLIT_K"] = splits
+        values = {"tile": (m, 32, 128), "stages": 3, "warps": each.num_warps, "split_k": splits}
+        case = shape | values | {"arch": "h100-sxm", "kernel": "triton-pointer", "layout_b": "column"}
+        times.append(simgemm.estimate(**case).time_us)
+    kept = simgemm.triton_pruner(top=2)(configs, tensors, M=16, N=512, K=7168)
+    assert kept == [configs[at] for at in np.argsort(times)[:2]]
+    assert kept[0].kwargs["SPLIT_K"] == 8
+
+
+@pytest.mark.parametrize("kernel", ["warp-specialized", "triton-pointer", "multistage"])
+def test_a_deep_product_is_split(kernel):
+    case = {"arch": "h100-sxm", "kernel": kernel, "m": 16, "n": 512, "k": 7168, "dtype": "bf16"}
+    best = simgemm.tune(**case, layout_b="column", top=1, jobs=1)[0]
+    assert best.case["split_k"] > 1
+    assert best.time_us < simgemm.estimate(**best.case | {"split_k": 1}).time_us
+
+
+def test_stream_k_is_tried_where_the_last_wave_is_nearly_empty():
+    # Five tiles on four cores take two waves, unless they are shared out.
+    case = {"arch": "h100-sxm", "set": {"cores": 4}, "m": 128, "n": 1280, "k": 8192, "split_k": 1}
+    assert simgemm.tune(**case, tile="128x256x64", top=1, jobs=1)[0].case["stream_k"]
+
+
+def test_lists_are_searched_and_never_left(cli):
+    flags = ("--arch=toy", "--m=32", "--n=32", "--k=256", "--tile=32x32x16,16x16x16", "--stages=1:2")
+    listed = json.loads(cli("tune", *flags, "--split-k=1,2", "--top=50", "--json").out)
+    found = {tuple(each["case"][name] for name in ("tile_m", "stages", "split_k")) for each in listed}
+    assert found == {(side, stages, splits) for side in (16, 32) for stages in (1, 2) for splits in (1, 2)}
+    assert "split_k" in cli("tune", *flags, "--split-k=1,two").err
+    assert simgemm.tune(**SMALL, tile=(32, 32, 16), stages=[3])[0].case["stages"] == 3
+
+
+def test_the_search_goes_past_its_edge():
+    # With so slow a memory every further stage helps, and the kernel's own space ends at 6.
+    case = TRITON | {"m": 64, "n": 64, "k": 4096, "tile": "64x32x64", "set": {"dram.latency_cycles": 20000}}
+    assert simgemm.tune(**case, top=1)[0].case["stages"] > 6

@@ -111,3 +111,10 @@ def test_no_code_is_printed_where_none_would_compile():
     assert tuning.buildable is None
     assert "multiples of 4 bytes" in str(tuning)
     assert "using" not in str(tuning)
+
+
+def test_stream_k_gets_its_scheduler_and_a_workspace():
+    case = {"arch": "h100-sxm", "m": 1280, "n": 3584, "k": 8192, "layout_b": "column", "tile": "128x256x64"}
+    source = simgemm.tune(**case, stream_k=True, top=1, jobs=1).buildable.source
+    assert "Mainloop, Epilogue, cutlass::gemm::StreamKScheduler>>" in source
+    assert "DecompositionMode::StreamK" in source and "run(args, workspace, stream)" in source

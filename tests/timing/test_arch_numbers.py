@@ -55,6 +55,7 @@ PROBES = {
     "Pipe.line_bytes": ("load.line_bytes", 64, FASTER, {"set": {"load.cycles_per_line": 1}}),
     "Pipe.cycles_per_line": ("load.cycles_per_line", 1, SLOWER),
     "Pipe.cycles_per_access": ("lsu.cycles_per_access", 5, SLOWER, HOPPER | {"kernel": "triton-pointer"}),
+    "Pipe.along_k_slowdown": ("load.along_k_slowdown", 9, SLOWER),
     "Pipe.cycles_per_run": ("load.cycles_per_run", 10, SLOWER),
     "Pipe.align_bytes": ("load.align_bytes", 32, SLOWER, {"set": {"load.misaligned_cycles_per_run": 20}}),
     "Pipe.misaligned_cycles_per_run": ("load.misaligned_cycles_per_run", 20, SLOWER, ALIGNING),

@@ -22,7 +22,7 @@ def tune(
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
-    """Find the best tilings, with the given values held fixed."""
+    """Find the best tilings. A given value is held fixed, and a list such as --split-k 1,2,4 is searched."""
     from simgemm.explore.tuning import tune_layers
 
     check_report(output, context.args, force)

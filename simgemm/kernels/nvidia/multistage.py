@@ -157,7 +157,7 @@ class Multistage(Kernel[Params]):
             slots=slots,
             ahead=slots - 1,
             copies="beside",
-            thread_bytes=(width, width),
+            thread_bytes=tilings.operand_thread_bytes(problem, self.arch),
             product=block.product_by_warps(self.arch, problem, tile, params.warps, cost),
             start_cycles=cost("block_start_cycles"),
             step_cycles=cost("step_cycles"),

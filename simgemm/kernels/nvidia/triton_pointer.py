@@ -15,7 +15,6 @@ from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.kernels.shared.split_k import k_parts
-from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import SCALE_GROUPS, Problem
 from simgemm.operators.values import Size, Values
 from simgemm.program import Program
@@ -111,22 +110,19 @@ class TritonPointer(Kernel[Params]):
         has_wgmma = block.warp_pipe(arch, dtype) != arch.matrix_pipe(dtype)
         return has_wgmma and params.tile_m >= _WGMMA_ROWS and params.warps >= _GROUP_WARPS
 
-    def _thread_bytes(self, operand: str) -> int:
-        problem = self.problem
-        element = FORMATS[problem.out_dtype].bytes if operand == "c" else problem.element_bytes
-        is_hinted = getattr(problem, contiguous_axis(problem, operand)) % _HINTED_MULTIPLE == 0
-        return WIDEST_ACCESS_BYTES if is_hinted else max(1, int(element))
-
     @cached_property
     def thread_bytes(self) -> tuple[int, int]:
         """wgmma reads 8- and 32-bit operands only along k, so threads turn any other element by element."""
         problem, sizes = self.problem, []
         for operand in "ab":
-            turns = (
-                self.uses_wgmma and problem.element_bytes != 2 and contiguous_axis(problem, operand) != "k"
-            )
-            sizes.append(max(1, int(problem.element_bytes)) if turns else self._thread_bytes(operand))
+            is_hinted = getattr(problem, contiguous_axis(problem, operand)) % _HINTED_MULTIPLE == 0
+            is_wide = is_hinted and not self._turns(operand)
+            sizes.append(WIDEST_ACCESS_BYTES if is_wide else max(1, int(problem.element_bytes)))
         return sizes[0], sizes[1]
+
+    def _turns(self, operand: str) -> bool:
+        problem = self.problem
+        return self.uses_wgmma and problem.element_bytes != 2 and contiguous_axis(problem, operand) != "k"
 
     @property
     def ahead(self) -> int:
@@ -137,6 +133,19 @@ class TritonPointer(Kernel[Params]):
     def slots(self) -> int:
         """mma.sync reads registers, so a stage is free again as soon as it has been read."""
         return max(1, self.ahead + self.uses_wgmma)
+
+    @property
+    def _overlaps_steps(self) -> bool:
+        """Whether a step's wgmmas run on into the next. The assembler serialises some, as in `triton-tma`."""
+        problem, params = self.problem, self.params
+        is_serialised = (
+            params.warps >= 2 * _GROUP_WARPS
+            and params.tile_n >= 128
+            and params.tile_k * problem.element_bytes <= 128
+            and problem.layout_b == "column"
+        )
+        waits = is_serialised or problem.acc_dtype == "int32" or problem.scale_group_k
+        return self.uses_wgmma and self.ahead > 0 and not waits
 
     @cached_property
     def thread_copies(self) -> float:
@@ -155,6 +164,8 @@ class TritonPointer(Kernel[Params]):
         """The assembler makes do with the most that there are."""
         params, cost = self.params, self.cost
         wanted = self._sum_registers + cost("other_registers") + cost("copy_registers") * self.thread_copies
+        if self.problem.scale_group_k:
+            wanted += cost("scale_registers")
         if not self.uses_wgmma:
             wanted += cost("fragment_registers")
         elif contiguous_axis(self.problem, "b") == "n":
@@ -184,11 +195,10 @@ class TritonPointer(Kernel[Params]):
         }
 
     def caveats(self) -> list[str]:
-        return (
-            []
-            if self.ahead or self.params.stages == 1
-            else ["loads that Triton cannot pipeline are timed roughly"]
-        )
+        is_narrow = min(self.thread_bytes) < WIDEST_ACCESS_BYTES
+        may_spill = self.thread_registers >= block.MAX_THREAD_REGISTERS and not is_narrow
+        notes = ["loads of one element at a time are timed roughly"] * is_narrow
+        return notes + ["it may spill registers, which is not timed and can double the time"] * may_spill
 
     def library(self) -> str:
         return "Triton"
@@ -209,18 +219,12 @@ class TritonPointer(Kernel[Params]):
             product = block.Product(
                 self.arch.matrix_pipe(problem.dtype), (_WGMMA_ROWS, max(n // across, 8), depth), None, 0
             )
-            step_cycles = cost("step_cycles") + (params.warps // _GROUP_WARPS - 1) * cost(
-                "extra_group_cycles"
-            )
+            step_cycles = cost("step_cycles")
         else:
             product = block.product_by_warps(self.arch, problem, (m, n, k), params.warps, cost)
             step_cycles = cost("sync_step_cycles")
-        overlaps = (
-            self.uses_wgmma and self.ahead and problem.acc_dtype != "int32" and not problem.scale_group_k
-        )
         if problem.split_k > 1:
             add_zeroing(program)
-        narrow = FORMATS[problem.out_dtype].bytes / self._thread_bytes("c")
         plan = Plan(
             tile=(m, n, k),
             order=bands(params.group_m),
@@ -230,14 +234,14 @@ class TritonPointer(Kernel[Params]):
             resident=self.blocks_per_core,
             slots=self.slots,
             ahead=self.ahead,
-            copies="after the previous" if overlaps else "after",
+            copies="after the previous" if self._overlaps_steps else "after",
             thread_bytes=self.thread_bytes,
             product=product,
             start_cycles=cost("block_start_cycles"),
             step_cycles=step_cycles + cost("scale_cycles") * bool(problem.scale_group_k),
             copy_cycles=self.thread_copies * cost("copy_cycles"),
             epilogue_cycles=cost("epilogue_cycles"),
-            epilogue_passes=cost("convert_passes") + narrow * cost("store_passes"),
+            epilogue_passes=cost("convert_passes"),
         )
         Schedule(program, plan)
 

@@ -2,6 +2,7 @@
 `KernelTmeWarpSpecialized` on MP31, and the kernels of CUTLASS and cuBLAS on Hopper."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from math import lcm
 from typing import Any
 
@@ -33,7 +34,7 @@ from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import round_up
 
-_TRIED_TILINGS, _SEARCHED_TILINGS = 8, 40
+_TRIED_TILINGS, _SEARCHED_TILINGS, _VARIED_TILINGS = 8, 28, 3
 
 
 class WarpSpecialized(Kernel[SpecializedParams]):
@@ -125,8 +126,9 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         values = tiling.conventions(chip, given)
         loads = {"loads": "threads"} if values["loads"] == "threads" else {}
         depths = (values["tile_k"], 2 * values["tile_k"])
-        for tiles in ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]:
-            for rest in combinations(given, tile_k=depths, swizzle=(1, 4)):
+        for place, tiles in enumerate(ranked_tilings(chip, values)[:_SEARCHED_TILINGS] or [{}]):
+            varied = combinations(given, tile_k=depths, swizzle=(4, 1))
+            for rest in islice(varied, None if place < _VARIED_TILINGS else 1):
                 yield tiles | rest | loads
 
     @classmethod

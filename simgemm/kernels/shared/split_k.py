@@ -13,7 +13,7 @@ from simgemm.support.integers import ceil_div, pieces
 
 _MAX_ROW_ELEMENTS = 1024
 _RING_SLOTS = 4
-_THREADS_ROW_ELEMENTS, _THREADS_IN_FLIGHT = 256, 16
+_THREADS_ROW_ELEMENTS, _THREADS_IN_FLIGHT = 256, 8
 
 
 class Threads(NamedTuple):

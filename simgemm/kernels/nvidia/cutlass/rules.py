@@ -106,8 +106,8 @@ class Build:
         yield from self._to_problem()
         yield from self.objections_to_tile()
         yield from self._to_order()
-        if self.params.stream_k:
-            yield "simgemm prints no code for its stream-K scheduler"
+        if self.params.stream_k and self.params.loads == "threads":
+            yield "its stream-K scheduler is printed only for loads = dma"
         if int(self.params.stages) > self.most_stages():
             yield f"its epilogue leaves shared memory for {self.most_stages()} stages"
 

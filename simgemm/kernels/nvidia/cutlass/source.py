@@ -22,7 +22,7 @@ using Mainloop = cutlass::gemm::collective::CollectiveBuilder<
     ElementA, {layout_a}, {a}, ElementB, {layout_b}, {b},
     ElementAccumulator, TileShape, ClusterShape, StageCountType, KernelSchedule>::CollectiveOp;
 using Gemm = cutlass::gemm::device::GemmUniversalAdapter<
-    cutlass::gemm::kernel::GemmUniversal<Shape<int, int, int, int>, Mainloop, Epilogue>>;
+    cutlass::gemm::kernel::GemmUniversal<Shape<int, int, int, int>, Mainloop, Epilogue{scheduler}>>;
 static_assert(Mainloop::DispatchPolicy::Stages == {stages});"""
 _REDUCTION = """\
 __global__ void add_parts({parameters}) {{
@@ -33,6 +33,14 @@ __global__ void add_parts({parameters}) {{
   d[at] = {out}({value});
 }}
 """
+_RUN = "  if (status == cutlass::Status::kSuccess) status = Gemm().run(args, nullptr, stream);"
+_RUN_WITH_WORKSPACE = """\
+  if (status != cutlass::Status::kSuccess) return status;
+  void* workspace = nullptr;  // Stream-K's partial sums and locks. Keep it between calls if you can.
+  if (cudaMallocAsync(&workspace, Gemm::get_workspace_size(args) + 1, stream) != cudaSuccess)
+    return cutlass::Status::kErrorMemoryAllocation;
+  status = Gemm().run(args, workspace, stream);
+  cudaFreeAsync(workspace, stream);"""
 _REDUCTION_THREADS = 256
 _LEAST_SCALES_FOR_TMA = 32
 _FACTORS = ("alpha", "beta")
@@ -123,7 +131,14 @@ def _builders(build: Build) -> str:
     a, b = (build.alignment(side.operand) for side in build.sides)
     c, d = build.alignment("c", build.problem.c_dtype), build.alignment("c", build.stored_dtype)
     return _BUILDERS.format(
-        stages=build.params.stages, a=a, b=b, c=c, d=d, fusion=", Fusion" * build.adds_bias, **layouts
+        scheduler=", cutlass::gemm::StreamKScheduler" * build.params.stream_k,
+        stages=build.params.stages,
+        a=a,
+        b=b,
+        c=c,
+        d=d,
+        fusion=", Fusion" * build.adds_bias,
+        **layouts,
     )
 
 
@@ -198,6 +213,10 @@ def _arguments(build: Build) -> dict[str, object]:
         order = "AlongM" if build.is_along_m else "AlongN"
         values["scheduler.raster_order"] = f"cutlass::gemm::kernel::detail::RasterOrderOptions::{order}"
         values["scheduler.max_swizzle_size"] = params.swizzle
+    if params.stream_k:
+        order = "Deterministic" if params.deterministic else "Nondeterministic"
+        values["scheduler.decomposition_mode"] = "cutlass::gemm::kernel::detail::DecompositionMode::StreamK"
+        values["scheduler.reduction_mode"] = f"cutlass::gemm::kernel::detail::ReductionMode::{order}"
     if params.persistent and rows.cluster * columns.cluster > 2:
         # Without it, CUTLASS guesses how many clusters fit, and launches fewer than the card holds.
         values["hw_info"] = "cutlass::KernelHardwareInfo::make_kernel_hardware_info<Gemm::GemmKernel>()"
@@ -213,7 +232,7 @@ def _launcher(build: Build) -> list[str]:
         "  args.mode = cutlass::gemm::GemmUniversalMode::kGemm;",
         *(f"  args.{name} = {value};" for name, value in _arguments(build).items()),
         "  cutlass::Status status = Gemm::can_implement(args);",
-        "  if (status == cutlass::Status::kSuccess) status = Gemm().run(args, nullptr, stream);",
+        *(_RUN_WITH_WORKSPACE if build.params.stream_k else _RUN).splitlines(),
     ]
     if problem.split_k > 1:
         blocks = ceil_div(problem.m * problem.n, _REDUCTION_THREADS)

@@ -1,7 +1,7 @@
 """The tilings that are worth trying among those that CUTLASS builds."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from simgemm.kernels.nvidia.cutlass.rules import Build
@@ -11,6 +11,7 @@ from simgemm.kernels.nvidia.specialized.orders import cutlass_swizzle
 from simgemm.kernels.nvidia.specialized.params import Choices, SpecializedParams
 from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.shared.space import combinations
+from simgemm.support.integers import ceil_div
 
 _TILINGS_OF_A_SCHEDULE = 5
 
@@ -23,13 +24,28 @@ def cutlass_space(chip: Chip, given: Mapping[str, Any]) -> Iterator[Choices]:
         values |= {"tile_m": 128, "tile_k": chip.problem.scale_group_k, **given}
     persistent = given.get("persistent", True)
     schedules = ("cooperative", "ping-pong") if persistent else ("cooperative",)
-    for groups in combinations(given, schedule=schedules, swap_ab=(False, True), consumers=[1 + persistent]):
-        for build in islice(_builds(chip, values | groups), _TILINGS_OF_A_SCHEDULE):
-            most = min(build.most_stages(), tiling.auto_stages(chip, build.params.model_dump()))
-            for order in combinations(given, swizzle=(1, 2, 4, 8), raster_order=("along-m", "along-n")):
-                params = build.params.model_copy(update=order)
-                if "swizzle" in given or cutlass_swizzle(params, *build.tiles) == params.swizzle:
-                    yield params.model_dump() | {"stages": max(most, 2)}
+    groupings = combinations(given, schedule=schedules, swap_ab=(False, True), consumers=[1 + persistent])
+    found = [list(islice(_builds(chip, values | groups), _TILINGS_OF_A_SCHEDULE)) for groups in groupings]
+    # Each schedule's first tiling comes before any's second. Only the very first gets every order.
+    for place, build in enumerate(filter(None, chain.from_iterable(zip_longest(*found)))):
+        most = min(build.most_stages(), tiling.auto_stages(chip, build.params.model_dump()))
+        orders = combinations(given, swizzle=(8, 4, 2, 1), raster_order=("along-m", "along-n"))
+        ordered = (build.params.model_copy(update=order) for order in orders)
+        # A swizzle that pads the grid is seldom the best, so those that do not come first.
+        legal = sorted(
+            (
+                each
+                for each in ordered
+                if "swizzle" in given or cutlass_swizzle(each, *build.tiles) == each.swizzle
+            ),
+            key=lambda each: _pads(each, build.tiles),
+        )
+        yield from (each.model_dump() | {"stages": max(most, 2)} for each in legal[: 1 if place else None])
+
+
+def _pads(params: SpecializedParams, tiles: tuple[int, int]) -> bool:
+    clusters = map(ceil_div, tiles, (params.cluster_m, params.cluster_n))
+    return any(count % params.swizzle for count in clusters)
 
 
 def _builds(chip: Chip, values: Choices) -> Iterator[Build]:

@@ -62,15 +62,14 @@ def product_by_warps(
     pipe, (m, n, k) = arch.pipes[name], tile
     rows, columns = warp_tile(m, n, warps) or (MMA_ROWS, MMA_COLUMNS)
     cycles = rows * columns * k * warps / pipe.macs_per_cycle[problem.dtype]
-    # A warp has one scheduler's part of the unit. It waits for its operands unless another is there.
-    turns = max(warps / SCHEDULERS, 1) * SCHEDULERS / warps
-    reading = (rows + columns) * k * problem.element_bytes * cost("operand_cycles_per_byte")
+    # A warp has only one scheduler's part of the unit.
+    turns = max(SCHEDULERS / warps, 1)
     if pipe.role == "matrix":
         instruction = (rows, columns, int(MMA_DEPTH_BYTES / problem.element_bytes))
-        return Product(name, instruction, None, cycles * turns + reading * (warps <= SCHEDULERS))
+        return Product(name, instruction, None, cycles * turns)
     # A thread reads a row and a column for each outer product, and those reads take the FMAs' issue slots.
     cycles *= 1 + cost("fma_read_slots") / sqrt(rows * columns / WARP_THREADS)
-    return Product(name, (rows, columns, 1), cycles, cycles * turns * cost("lone_fma_slowdown"))
+    return Product(name, (rows, columns, 1), cycles, cycles * turns)
 
 
 def sum_registers(problem: Problem, elements: int, warps: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from simgemm.arch import Arch
 from simgemm.kernels.nvidia.threaded import block
 from simgemm.kernels.nvidia.threaded.block import LEAST_ASYNC_BYTES, MMA_DEPTH_BYTES, SCHEDULERS
-from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, access_bytes
+from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, access_bytes, contiguous_axis
 from simgemm.kernels.shared.space import covering
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
@@ -37,6 +37,14 @@ def thread_bytes(problem: Problem, arch: Arch) -> int:
     if _by_fma(problem, arch) or (element == 1 and not along_k):
         return element
     return allowed if allowed == WIDEST_ACCESS_BYTES else max(element, min(allowed, LEAST_ASYNC_BYTES))
+
+
+def operand_thread_bytes(problem: Problem, arch: Arch) -> tuple[int, int]:
+    """Beside an 8-bit operand that must be turned, one that lies along k is still copied in words."""
+    narrowest = thread_bytes(problem, arch)
+    word = min(access_bytes(problem), LEAST_ASYNC_BYTES) if problem.element_bytes == 1 else 0
+    of_a, of_b = (max(narrowest, word * (contiguous_axis(problem, each) == "k")) for each in "ab")
+    return of_a, of_b
 
 
 def slots(problem: Problem, arch: Arch, stages: int) -> int:
