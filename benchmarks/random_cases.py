@@ -10,6 +10,7 @@ from simgemm.arch import load_arch
 from simgemm.cases.case import Layer, read_request
 from simgemm.kernels import kernel_named, kernel_names
 from simgemm.support import files
+from simgemm.operators.elementwise import FORMS
 from simgemm.support.errors import SimgemmError
 
 _PREFERRED_ARCHS = ("h100-sxm", "ascend-910b1", "ascend-950pr")
@@ -72,7 +73,11 @@ def _grouped(rng: random.Random, arch: str) -> dict[str, Any]:
     return values | {name: tuple(stop - start for start, stop in pairwise((0, *cuts, total)))}
 
 
-_PROBLEMS = {"gemm": _gemm, "grouped": _grouped, "attention": _attention}
+def _elementwise(rng: random.Random, arch: str) -> dict[str, Any]:
+    return {"function": rng.choice(list(FORMS)), "m": rng.randint(1, 20_000), "n": 2 * rng.randint(1, 2048)}
+
+
+_PROBLEMS = {"gemm": _gemm, "grouped": _grouped, "attention": _attention, "elementwise": _elementwise}
 
 
 def random_cases(

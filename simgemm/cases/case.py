@@ -109,7 +109,8 @@ class Request:
     def check_support(self) -> None:
         """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""
         self.check_features()
-        self.arch.matrix_pipe(self.problem.dtype)
+        if self.problem.MULTIPLIES:
+            self.arch.matrix_pipe(self.problem.dtype)
 
     def check_features(self) -> None:
         for feature, refusal in self.problem.needs():
@@ -272,7 +273,7 @@ def _default_kernel(arch: Arch, op: str) -> str:
     """For another operator than the GEMM, the first of the chip's kernels that runs it."""
     if op == "gemm":
         return arch.default_kernel
-    for name in (arch.default_kernel, *arch.kernels):
+    for name in (arch.default_kernel, *arch.kernels, "streaming"):
         if name in kernel_names() and op in kernel_named(name).ops:
             return name
     raise SimgemmError(f"No shipped kernel runs op = {op} on {arch.name}. Name one of your own with kernel.")

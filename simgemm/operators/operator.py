@@ -36,6 +36,8 @@ class Operator(Values):
     """A case must give one of each of these."""
     FEATURES: ClassVar[tuple[str, ...]] = ()
     """Values that only some kernels implement. The others refuse all but the default."""
+    MULTIPLIES: ClassVar[bool] = True
+    """Whether it needs a matrix unit for its type."""
 
     # Each operator declares these itself, in its own order and words.
     if TYPE_CHECKING:

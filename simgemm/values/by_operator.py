@@ -10,6 +10,8 @@ from simgemm.program import AnyProgram, Tensor
 from simgemm.support.errors import SimgemmError
 from simgemm.values.attention import operands as attention_operands
 from simgemm.values.attention import reference as attention_reference
+from simgemm.values.elementwise import operands as elementwise_operands
+from simgemm.values.elementwise import reference as elementwise_reference
 from simgemm.values.gemm import grouped
 from simgemm.values.gemm import operands as gemm_operands
 from simgemm.values.gemm import reference as gemm_reference
@@ -39,6 +41,7 @@ HANDLING = {
     "gemm": Handling(gemm_operands, gemm_reference.check_output, quantization_error),
     "grouped": Handling(grouped, grouped.check_output, quantization_error),
     "attention": Handling(attention_operands, attention_reference.check_output),
+    "elementwise": Handling(elementwise_operands, elementwise_reference.check_output),
 }
 
 

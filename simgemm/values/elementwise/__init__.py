@@ -1,0 +1,1 @@
+"""The arrays of a pass over memory, and its reference."""
