@@ -9,8 +9,8 @@ from typing import Any
 from simgemm.arch import load_arch
 from simgemm.cases.case import Layer, read_request
 from simgemm.kernels import kernel_named, kernel_names
-from simgemm.support import files
 from simgemm.operators.elementwise import FORMS
+from simgemm.support import files
 from simgemm.support.errors import SimgemmError
 
 _PREFERRED_ARCHS = ("h100-sxm", "ascend-910b1", "ascend-950pr")

@@ -10,7 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 import simgemm
-from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Power, Provenance
+from simgemm.arch.schema import Accuracy, Arch, Board, Buffer, Level, Pipe, Power, Provenance
 from simgemm.cases.names import ALIASES, squeeze
 from simgemm.cli import make_app
 from simgemm.kernels import kernel_named, kernel_names
@@ -27,6 +27,7 @@ ARCH_TABLES = {
     "`[pipes.NAME]`": Pipe,
     "`[memory.NAME]`": Level,
     "`[power]`": Power,
+    "`[board]`": Board,
     "`[accuracy.KERNEL]`": Accuracy,
     "Beside a `value`": Provenance,
 }

@@ -33,7 +33,7 @@ _HOMES = {
     "quantize_mx": "numerics.mx",
     "save_matrix": "numerics.matrix_files",
     "simulate": "run.simulation",
-    "sweep": "explore.sweeping",
+    "sweep": "workloads.sweeping",
     "triton_pruner": "explore.pruning",
     "tune": "explore.tuning",
     "unpack": "numerics.layout",
@@ -49,7 +49,6 @@ if TYPE_CHECKING:
     from simgemm.calibration.validation import validate as validate
     from simgemm.explore.comparing import compare as compare
     from simgemm.explore.pruning import triton_pruner as triton_pruner
-    from simgemm.explore.sweeping import sweep as sweep
     from simgemm.explore.tuning import tune as tune
     from simgemm.kernels.shared.kernel import Kernel as Kernel
     from simgemm.numerics.layout import Layout as Layout
@@ -76,6 +75,7 @@ if TYPE_CHECKING:
     from simgemm.run.simulation import simulate as simulate
     from simgemm.support.errors import SimgemmError as SimgemmError
     from simgemm.views.plots import plot as plot
+    from simgemm.workloads.sweeping import sweep as sweep
     from simgemm.workloads.timing import workload as workload
 else:
     __all__ = sorted(_HOMES)

@@ -36,7 +36,8 @@ from simgemm.values.races import Race
 from simgemm.values.verification import Verification
 from simgemm.vendors.profiler import flags as profiler_flags
 from simgemm.views.plots import VIEWS
-from simgemm.workloads.report import TimedGemm, Total, Workload
+from simgemm.workloads.records import TimedOp, Total
+from simgemm.workloads.report import Workload
 
 PINNED = Path(__file__).with_suffix(".txt")
 
@@ -44,7 +45,7 @@ PINNED = Path(__file__).with_suffix(".txt")
 CLASSES = {
     "results.md": [
         *(simgemm.Result, Race, Suggestion, Comparison, Differences, Sweep, Tuning, Tiling),
-        *(Workload, TimedGemm, Total, Validation, Figures, Calibration, Estimate),
+        *(Workload, TimedOp, Total, Validation, Figures, Calibration, Estimate),
     ],
     "numerics.md": [Verification],
     "python.md": [simgemm.Layout],

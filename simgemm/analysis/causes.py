@@ -126,9 +126,9 @@ def _raise_matrix_time(cycles: dict[str, float], even_share: float, program: Any
 def _even_shares(trace: Trace) -> list[float]:
     """A matrix unit's time if all had equal work: useful, with padding, with overheads, at the real clock."""
     program, arch = trace.program, trace.program.arch
-    pipe = arch.pipes[arch.matrix_pipe(program.problem.dtype)]
+    pipe = arch.pipes[arch.matrix_pipe(program.rated_dtype)]
     units = ceil_div(program.granted_cores, pipe.shared_by_cores)
-    peak_macs_per_cycle = pipe.macs_per_cycle[program.problem.dtype] * units
+    peak_macs_per_cycle = pipe.macs_per_cycle[program.rated_dtype] * units
     ops = [(op, runs) for phase in program.phases for op, runs in phase.op_runs.items() if op.kind == "mma"]
     prices = {op: price_of(op, arch) for op, _ in ops}
     held = sum(runs * prices[op].hold_cycles for op, runs in ops)

@@ -57,7 +57,7 @@ class Outcome:
 
     @property
     def peak_share(self) -> float:
-        return self.tflops / self.resolved.arch.peak_tflops(self.resolved.problem.dtype)
+        return self.tflops / self.resolved.arch.peak_tflops(self.resolved.program.rated_dtype)
 
     @property
     def clock_mhz(self) -> float:

@@ -40,7 +40,7 @@ def _of_duty(case: Case) -> list[str]:
     power, problem = case.arch.power, case.problem
     if problem.duty == "burst":
         return []
-    if power is None or problem.dtype not in power.pj_per_mac:
+    if power is None or (problem.MULTIPLIES and problem.dtype not in power.pj_per_mac):
         return [f"timed as a burst, since {case.arch.name} has no energy figures for {problem.dtype}"]
     return ["the clock under the cap is for random inputs, and zeros draw less"]
 
@@ -51,6 +51,8 @@ def _kind(dtype: str) -> str:
 
 def _of_bits(case: Case) -> str:
     arch, problem = case.arch, case.problem
+    if not problem.MULTIPLIES:
+        return "a declared model: f32 arithmetic, rounded once to the output type"
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(problem.dtype))
     bits = unit_named(arch.pipes[pipe].arithmetic).trust_for(problem.dtype, problem.acc_dtype)

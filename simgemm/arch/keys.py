@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from simgemm.arch.schema import Accuracy, Arch, Buffer, Level, Pipe, Power, Provenance
+from simgemm.arch.schema import Accuracy, Arch, Board, Buffer, Level, Pipe, Power, Provenance
 from simgemm.numerics.formats import format_named
 from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.spelling import respelt, slips_for
@@ -53,8 +53,8 @@ def _fixed_keys(path: tuple[str, ...], table: Mapping[str, Any]) -> list[str]:
         return ["extends", *(name for name, field in Arch.model_fields.items() if not field.exclude)]
     if any(key.lower() == "value" for key in table):
         return ["value", *Provenance.model_fields]
-    if path == ("power",):
-        return list(Power.model_fields)
+    if path in (("power",), ("board",)):
+        return list((Power if path == ("power",) else Board).model_fields)
     return list(_SECTIONS[path[0]].model_fields) if len(path) == 2 and path[0] in _SECTIONS else []
 
 

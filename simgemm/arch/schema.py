@@ -283,6 +283,22 @@ class Power(Record):
     )
 
 
+class Board(Record):
+    """The memory of a chip and its links to others. Only `workload` reads them."""
+
+    memory_bytes: int | None = Field(None, gt=0, description="The main memory. Without it, every step fits.")
+    link_gb_per_s: PositiveFloat | None = Field(
+        None, description="What a chip can send to its neighbours while it receives as much."
+    )
+    link_chips: int = Field(8, gt=1, description="Chips that those links join.")
+    network_gb_per_s: PositiveFloat | None = Field(
+        None, description="What a chip can send beyond them. As on the links if omitted."
+    )
+    link_share: float = Field(0.8, gt=0, le=1, description="Share of either rate that a collective reaches.")
+    link_latency_us: NonNegativeFloat = Field(8, description="A collective's time over the links, if empty.")
+    network_latency_us: NonNegativeFloat = Field(20, description="What crossing the network adds to that.")
+
+
 class Arch(Record):
     """A chip."""
 
@@ -327,6 +343,7 @@ class Arch(Record):
         {}, description="The kernels that run here, each with its instruction costs and limits."
     )
     power: Power | None = Field(None, description="Energies and the power cap. Without it, none are shown.")
+    board: Board | None = Field(None, description="The size of its memory, and its links to other chips.")
     accuracy: dict[str, Accuracy] = Field({}, description="Measured error by kernel. Never inherited.")
     sources: dict[str, str] = Field({}, description="Long forms of the short names used in `source`.")
     provenance: dict[str, Provenance] = Field({}, exclude=True)

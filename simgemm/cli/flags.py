@@ -28,11 +28,12 @@ class CaseCommand(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         options = [name for each in self.get_params(ctx) for name in each.opts]
         has_own_kernel = any(".py" in word for word in ctx.args)
+        sweeps_workload = ctx.info_name == "sweep" and _has_workload(ctx.args)
         for flag in (word.partition("=")[0] for word in ctx.args):
             if flag[:1] == "-" and flag[1:2].isalpha():
                 hint = {"-o": "--output", "-h": "--help"}.get(flag, f"-{flag}")
                 raise SimgemmError(f"{ctx.info_name} has no option {flag}. Flags take two hyphens: {hint}.")
-            if flag.startswith("--") and not has_own_kernel and _is_foreign(flag[2:]):
+            if flag.startswith("--") and not (has_own_kernel or sweeps_workload) and _is_foreign(flag[2:]):
                 if is_program_flag(flag[2:], ctx.args):
                     continue
                 _refuse_misplaced(flag, options, ctx)
@@ -50,6 +51,13 @@ def is_program_flag(name: str, arguments: list[str]) -> bool:
         return is_shipped and squeeze(name) in first_family(layers).flags
     except SimgemmError:
         return False
+
+
+def _has_workload(arguments: list[str]) -> bool:
+    """Its options then come among the case's flags."""
+    from simgemm.workloads.sweeping import is_workload
+
+    return any(map(is_workload, split_flags(arguments)[0]))
 
 
 def _refuse_misplaced(flag: str, options: list[str], context: Any) -> None:

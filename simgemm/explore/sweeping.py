@@ -172,6 +172,7 @@ def sweep(
     `force` lets it replace even an input, measurements, another unfinished sweep or a file of your own.
     `scheduler` is the address of a Dask scheduler. `read` opens an earlier sweep's file and runs nothing.
     `tune` tunes each point. That is the default for up to 30 points over a chip's numbers, with no tiling.
+    In place of a scenario it takes any file that `workload` does, and then gives that file's totals.
     """
     layers = python_layers(scenario, values)
     path = None if output is None else files.as_path(output, "output")

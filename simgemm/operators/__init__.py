@@ -8,7 +8,12 @@ from simgemm.operators.gemm import Problem
 from simgemm.operators.grouped import Grouped
 from simgemm.operators.operator import Operator
 
-OPERATORS: dict[str, type[Operator]] = {"gemm": Problem, "grouped": Grouped, "attention": Attention, "elementwise": Elementwise,}
+OPERATORS: dict[str, type[Operator]] = {
+    "gemm": Problem,
+    "grouped": Grouped,
+    "attention": Attention,
+    "elementwise": Elementwise,
+}
 INPUT_NAMES = tuple(dict.fromkeys(name for operator in OPERATORS.values() for name in operator.INPUTS))
 VALUE_NAMES = frozenset(name for operator in OPERATORS.values() for name in operator.model_fields)
 

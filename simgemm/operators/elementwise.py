@@ -108,7 +108,9 @@ class Elementwise(Operator):
     def least_bytes(self) -> float:
         sizes = {"m": self.m, "n": self.n, "1": 1}
         return sum(
-            prod(map(sizes.__getitem__, each.axes)) * (each.matrices or self.batch) * FORMATS[each.dtype].bytes
+            prod(map(sizes.__getitem__, each.axes))
+            * (each.matrices or self.batch)
+            * FORMATS[each.dtype].bytes
             for each in self.operands()
         )
 

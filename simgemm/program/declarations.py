@@ -33,6 +33,14 @@ class Declarations(Generic[OperatorT]):
     def output(self) -> Tensor:
         return self.tensors[self.problem.OUTPUT]
 
+    @property
+    def rated_dtype(self) -> str:
+        """The type whose peak rate it is held against. Any will do for work that multiplies nothing."""
+        if self.problem.MULTIPLIES:
+            return self.problem.dtype
+        types = [name for pipe in self.arch.pipes.values() for name in pipe.macs_per_cycle]
+        return "f16" if "f16" in types else types[0]
+
     def tensor(
         self,
         name: str,

@@ -141,7 +141,7 @@ def _of_chip(chip: Arch, request: Request) -> Iterator[Control]:
         is_other_type = words[-1] != request.problem.dtype and words[-1] in FORMATS
         is_other_kernel = section == "kernels" and path[0] != request.family.name
         is_stated = key in chip.provenance or own.get(key) != _schema_of_number(key).get("default")
-        if key in changes or (is_stated and not is_other_type and not is_other_kernel):
+        if key in changes or (is_stated and section != "board" and not is_other_type and not is_other_kernel):
             mark = f" ({chip.provenance[key].mark})" if key in chip.provenance else ""
             label = words if section == "power" else path or words
             yield {

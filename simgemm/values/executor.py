@@ -65,11 +65,9 @@ def check_computable(program: AnyProgram) -> None:
 
 def matrix_rule(program: AnyProgram) -> Rule:
     """The arithmetic of the pipe on which the program multiplies."""
-    problem = program.problem
-    pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(
-        problem.dtype
-    )
-    return unit_named(program.arch.pipe(pipe).arithmetic).rule_for(problem.dtype, problem.acc_dtype)
+    dtype = program.rated_dtype
+    pipe = next((op.pipe for op, _ in _multiplications(program)), None) or program.arch.matrix_pipe(dtype)
+    return unit_named(program.arch.pipe(pipe).arithmetic).rule_for(dtype, program.problem.acc_dtype)
 
 
 def compute(program: AnyProgram, inputs: Mapping[str, Array]) -> tuple[Array, list[Race]]:

@@ -86,7 +86,7 @@ def _arch(arch: Arch) -> Iterator[str]:
     marks: Counter[str] = Counter()
     for key, value in flatten(arch.model_dump(exclude=_NOT_NUMBERS, exclude_unset=True)):
         parts = key.split(".")
-        depth = 0 if len(parts) == 1 else 1 if parts[0] in ("buffers", "power") else 2
+        depth = 0 if len(parts) == 1 else 1 if parts[0] in ("buffers", "power", "board") else 2
         is_number = type(value) in (int, float)
         known = arch.provenance.get(key, Provenance.model_validate({}) if is_number else None)
         bounds = (

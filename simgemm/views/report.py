@@ -32,8 +32,11 @@ def facts(result: Outcome) -> Iterator[tuple[str, str]]:
     if share < 0.995:
         cycles += f" at {arch.clock_mhz:,.0f} MHz; this load slows the clock to {arch.clock_mhz * share:,.0f}"
     yield "Time", f"{number_text(result.time_us)} us ({cycles})"
-    peak = number_text(arch.peak_tflops(problem.dtype))
-    yield "Speed", f"{number_text(result.tflops)} TFLOP/s, {result.peak_share:.1%} of the peak of {peak}"
+    if problem.MULTIPLIES:
+        peak = number_text(arch.peak_tflops(problem.dtype))
+        yield "Speed", f"{number_text(result.tflops)} TFLOP/s, {result.peak_share:.1%} of the peak of {peak}"
+    else:
+        yield "Speed", f"{number_text(problem.least_bytes / result.time_us / 1e3)} GB/s, read and written"
     if result.energy_uj is not None:
         yield "Energy", _energy(result, result.energy_uj)
     yield "Why", result.bound

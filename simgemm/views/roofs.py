@@ -25,4 +25,5 @@ def roofs_of(result: Outcome) -> Roofs:
         for name, level in reversed(arch.memory.items())
     }
     intensities = {name: problem.flops / moved[name] for name in rates if moved.get(name)}
-    return Roofs(arch.peak_tflops(problem.dtype), rates, intensities, problem.flops / problem.least_bytes)
+    peak_tflops = arch.peak_tflops(result.resolved.program.rated_dtype)
+    return Roofs(peak_tflops, rates, intensities, problem.flops / problem.least_bytes)

@@ -1,198 +1,159 @@
-"""Every GEMM of a network, and their total, on one chip or on several."""
+"""Every launch of a workload, and its totals, on one chip or on several."""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from simgemm.analysis.causes import break_down
-from simgemm.cases.case import Case, Layer, read_request, resolve
-from simgemm.cases.names import all_spellings
-from simgemm.explore.axes import values_of
-from simgemm.explore.tuning import best_case
-from simgemm.run.simulation import time_case
+from simgemm.cases.case import Layer
 from simgemm.support.errors import SimgemmError
 from simgemm.support.files import as_path
-from simgemm.support.integers import round_up, whole_number
-from simgemm.support.progress import progress
-from simgemm.support.spelling import squeeze
-from simgemm.support.workers import job_count, parallel_map
-from simgemm.workloads.forward_pass import Pass, forward_pass
-from simgemm.workloads.models.building import read_model
-from simgemm.workloads.models.quantization import UNQUANTIZED_ADVICE
-from simgemm.workloads.report import TimedGemm, Workload
-from simgemm.workloads.topologies import Gemm, Network, read_topology
+from simgemm.support.workers import job_count
+from simgemm.workloads.chips import Chip, chips_of
+from simgemm.workloads.launch_times import Job, Outcome, Timer, Timing
+from simgemm.workloads.launches import Launch, Step
+from simgemm.workloads.plans import Plan, read_plan
+from simgemm.workloads.records import Run, TimedOp, Total, total_of
+from simgemm.workloads.report import Workload
+from simgemm.workloads.step.building import generates, step_launches
+from simgemm.workloads.step.memory import footprint, lack_of_memory
 
-DEFAULT_TOKENS = 1024
-MAX_TOKEN_COUNTS = 5000
-
-_SIZES = ("m", "n", "k", "batch")
-_PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n", "k", "m", "nk", "mnk")]
-
-
-class _Chip(NamedTuple):
-    label: str
-    layer: Layer
-    problem: str | None
-    """Why it cannot run the network at all."""
+_STACK_TRUST = {
+    True: "The serving stack is unmeasured: its launches follow vLLM and SGLang, and no run was compared.",
+    False: "The eager stack was compared with transformers on an H100: see docs/workloads.md.",
+}
 
 
 def workload(
     path: str | Path,
     *,
     tokens: Any = None,
-    context: int | None = None,
-    sequences: int | None = None,
+    context: Any = None,
+    sequences: Any = None,
+    stack: str | None = None,
     tp: int | None = None,
-    fuse: bool = False,
+    ep: int | None = None,
+    routing: Any = None,
+    fuse: bool | None = None,
     mlp: str | None = None,
     tune: bool = False,
     jobs: int | None = None,
     **values: Any,
 ) -> Workload:
-    """Time the GEMMs of a CSV, or of a Hugging Face config for each count of `tokens`.
+    """Time a step of a Hugging Face config, the calls of a PyTorch profiler trace, or the GEMMs of a CSV.
 
-    The other keywords are case values for all of them. `arch` and `kernel` may be lists.
+    The other keywords are case values. `tokens`, `context`, `sequences`, `arch` and `kernel` may be lists.
     """
-    options = {"context": context, "sequences": sequences, "tp": tp, "fuse": fuse, "mlp": mlp}
-    layer = Layer(values, "a keyword", may_run_code=True)
-    networks = read_networks(as_path(path), tokens, options, layer)
-    for text in next(iter(networks.values())).warnings:
+    options = {"tokens": tokens, "context": context, "sequences": sequences, "stack": stack}
+    options |= {"tp": tp, "ep": ep, "routing": routing, "fuse": fuse, "mlp": mlp}
+    plan = read_plan(as_path(path), options, Layer(values, "a keyword", may_run_code=True))
+    for text in plan.warnings:
         warnings.warn(text, stacklevel=2)
-    return replace(time_networks(networks, layer, tune, jobs), inputs=[as_path(path).resolve()])
+    return replace(time_plans([plan], tune, jobs)[0], inputs=[as_path(path).resolve()])
 
 
-def read_networks(
-    path: Path, tokens: Any, options: dict[str, Any], layer: Layer
-) -> dict[int | None, Network]:
-    """A config's network for each count of tokens, or a CSV's under None."""
-    given = {name: value for name, value in options.items() if value is not None and value is not False}
-    if path.suffix.lower() != ".json":
-        if unused := [*(["tokens"] if tokens is not None else []), *given]:
-            raise SimgemmError(f"{unused[0]} is for a Hugging Face config.json, but {path} is read as a CSV.")
-        return {None: read_topology(path)}
-    listed = values_of("tokens", DEFAULT_TOKENS if tokens is None else tokens, MAX_TOKEN_COUNTS)
-    counts = [whole_number(count, "tokens") for count in listed]
-    given |= {
-        name: whole_number(given[name], name) for name in ("context", "sequences", "tp") if name in given
-    }
-    gives_type = any(all_spellings().get(squeeze(name)) == "dtype" for name, _ in layer.items())
-    model = read_model(path, given.pop("mlp", None), unquantized=gives_type)
-    return {count: forward_pass(model, Pass(count, **given)) for count in counts}
+def time_plans(plans: list[Plan], tune: bool, jobs: int | None) -> list[Workload]:
+    timer = Timer(tune, job_count(jobs))
+    prepared = [_Timed(plan, timer) for plan in plans]
+    if len(prepared) == 1 and all(lacks := prepared[0].lacks):
+        raise SimgemmError(" ".join(dict.fromkeys(map(str, lacks))))
+    timer.prepare(job for each in prepared for job in each.jobs())
+    return [each.report() for each in prepared]
 
 
-def time_networks(
-    networks: dict[int | None, Network], layer: Layer, tune: bool, jobs: int | None
-) -> Workload:
-    first = next(iter(networks.values()))
-    defaults = Layer(first.defaults, "from the config")
-    chips = _chips(layer, defaults, first)
-    jobs = job_count(jobs)
-    runs = [
-        (tokens, chip, gemm)
-        for tokens, network in networks.items()
-        for chip in chips
-        for gemm in network.gemms
-    ]
-    distinct = {_key(chip, gemm): (chip, gemm) for _, chip, gemm in runs}
-    outcomes = {}
-    with progress("workload", len(distinct)) as advance:
-        timed = parallel_map(partial(_time, defaults, tune), list(distinct.values()), jobs)
-        for key, outcome in zip(distinct, timed, strict=True):
-            outcomes[key] = outcome
-            advance(1)
-    gemms = [
-        TimedGemm(
-            gemm.name,
-            gemm.m,
-            gemm.n,
-            gemm.k,
-            gemm.batch,
-            gemm.count,
-            tokens,
-            chip.label,
-            **outcomes[_key(chip, gemm)],
+class _Timed:
+    """One plan on each of its chips."""
+
+    def __init__(self, plan: Plan, timer: Timer) -> None:
+        self._plan, self._timer, self._chips = plan, timer, chips_of(plan.layer)
+        self._launches = dict(plan.runs)
+        if setup := plan.setup:
+            following = filter(None, map(plan.next_step, plan.runs))
+            self._launches |= {step: step_launches(setup, step) for step in following}
+        # A trace may mix any types, so each of its calls answers for itself.
+        needed = next(iter(plan.runs.values())) if plan.not_understood is None else []
+        self.lacks = [
+            (lack := chip.lack(needed)) and lack + plan.type_advice * ("cannot multiply" in lack)
+            for chip in self._chips
+        ]
+
+    def jobs(self) -> Iterator[Job]:
+        for chip, lack in zip(self._chips, self.lacks, strict=True):
+            for launches in () if lack else self._launches.values():
+                yield from (self._job(chip, launch) for launch in launches)
+
+    def report(self) -> Workload:
+        plan = self._plan
+        runs = [
+            self._run(step, chip, lack)
+            for step in plan.runs
+            for chip, lack in zip(self._chips, self.lacks, strict=True)
+        ]
+        if not (setup := plan.setup):
+            return Workload(runs, plan.left_out, plan.warnings, not_understood=plan.not_understood)
+        stack = "serving" if setup.stack.is_serving else "eager"
+        title = f"{setup.model.family}, {stack} stack" + "".join(
+            f", {name} {count}" for name, count in (("tp", setup.tp), ("ep", setup.ep)) if count > 1
         )
-        for tokens, chip, gemm in runs
-    ]
-    return Workload(gemms, first.left_out, first.warnings, first.matrix_parameters)
+        trust = _STACK_TRUST[setup.stack.is_serving]
+        return Workload(runs, plan.left_out, plan.warnings, setup.model.matrix_parameters, title, trust)
 
+    def _job(self, chip: Chip, launch: Launch) -> Job:
+        return Job(chip, launch, self._plan.setup is not None)
 
-def _key(chip: _Chip, gemm: Gemm) -> str:
-    return repr((chip.label, replace(gemm, name="", count=1, where="")))
+    def _ops(self, step: Step | None, chip: Chip, lack: str | None) -> tuple[list[TimedOp], list[str]]:
+        ops: list[TimedOp] = []
+        changed: dict[str, list[str]] = {}
+        for launch in self._launches[step]:
+            refused = Outcome([(launch, Timing(problem=lack))])
+            parts, note = refused if lack else self._timer.outcome(self._job(chip, launch))
+            ops += [_op(*part, step, chip.label) for part in parts]
+            changed.setdefault(note, []).append(launch.name)
+        notes = [
+            f"On {chip.label}, {', '.join(dict.fromkeys(names))} {'run' if len(set(names)) > 1 else 'runs'} {note}"
+            for note, names in changed.items()
+            if note
+        ]
+        return ops, notes
 
+    def _run(self, step: Step | None, chip: Chip, lack: str | None) -> Run:
+        ops, notes = self._ops(step, chip, lack)
+        total = total_of(chip.label, step, ops)
+        return Run(ops, self._with_answers(total, step, chip) if step else total, notes)
 
-def _chips(layer: Layer, defaults: Layer, network: Network) -> list[_Chip]:
-    """One for each arch or kernel listed. Two lists go in pairs."""
-    for name, _ in layer.items():
-        if squeeze(name) in _SIZES:
-            raise SimgemmError(f"{name} ({layer.where}) cannot be given: the file has each GEMM's sizes.")
-    archs, kernels = (values_of(name, layer.get(name)) for name in ("arch", "kernel"))
-    if len(archs) != len(kernels) and min(len(archs), len(kernels)) > 1:
-        raise SimgemmError(
-            f"There are {len(archs)} archs and {len(kernels)} kernels. Give a kernel for each."
+    def _with_answers(self, total: Total, step: Step, chip: Chip) -> Total:
+        if not (setup := self._plan.setup):
+            return total
+        memory = footprint(setup, step)
+        sizes: dict[str, Any] = {"memory_bytes": sum(memory), "memory_parts_bytes": memory._asdict()}
+        if problem := total.problem or lack_of_memory(setup, step, chip.board.memory_bytes):
+            return Total(chip.label, step.tokens, None, None, step.context, step.sequences, problem, **sizes)
+        time_us, tokens = total.time_us or 0, step.rows * setup.replicas
+        first_us = next_us = None
+        if following := self._plan.next_step(step):
+            first_us, next_us = (
+                time_us,
+                total_of(chip.label, following, self._ops(following, chip, None)[0]).time_us,
+            )
+        elif generates(setup.model):
+            first_us, next_us = time_us if step.context == 1 else None, time_us
+        return replace(
+            total,
+            first_token_us=first_us,
+            next_token_us=next_us,
+            tokens_per_s=tokens / time_us * 1e6,
+            joules_per_token=total.energy_uj and total.energy_uj * setup.chips / tokens / 1e6,
+            **sizes,
         )
-    others = {name: value for name, value in layer.items() if squeeze(name) not in ("arch", "kernel")}
-    chips = []
-    for at in range(max(len(archs), len(kernels))):
-        chosen = {"arch": archs[at % len(archs)], "kernel": kernels[at % len(kernels)]}
-        own = replace(layer, values=others | chosen)
-        request = read_request(defaults, own, Layer(dict.fromkeys("mnk", 1), ""))
-        label = request.arch_name + (f" {request.family.name}" if len(kernels) > 1 else "")
-        chips.append(_Chip(label, own, _lack(defaults, own, network)))
-    if all(chip.problem for chip in chips):
-        raise SimgemmError(" ".join(dict.fromkeys(str(chip.problem) for chip in chips)))
-    return chips
 
 
-def _lack(defaults: Layer, own: Layer, network: Network) -> str | None:
-    """A type or a feature that the network needs, and the chip or its kernel lacks."""
-    for values in {repr(gemm.defaults): gemm.defaults for gemm in network.gemms}.values():
-        layers = [defaults, replace(defaults, values=values), own]
-        request = read_request(*layers, Layer(dict.fromkeys("mnk", 1), ""))
-        try:
-            if any(layer.get("dtype") is not None for layer in layers):
-                request.arch.matrix_pipe(request.problem.dtype)
-            request.check_features()
-        except SimgemmError as error:
-            if values:
-                return f"{error} The quantization_config needs that. {UNQUANTIZED_ADVICE}"
-            is_configs = not own.get("dtype") and "cannot multiply" in str(error)
-            return str(error) + " That is the config's type: choose another with --dtype." * is_configs
-    return None
-
-
-def _time(defaults: Layer, tune: bool, run: tuple[_Chip, Gemm]) -> dict[str, Any]:
-    chip, gemm = run
-    if gemm.problem or chip.problem:
-        return {"problem": gemm.problem or chip.problem}
-    suggested = [defaults, replace(defaults, values=gemm.defaults)]
-    problem = None
-    for sizes in _sizes_to_try(gemm):
-        layers = [*suggested, chip.layer, Layer(gemm.values | sizes, gemm.where or f"of {gemm.name}")]
-        try:
-            result = time_case(_case(layers, tune))
-        except SimgemmError as error:
-            problem = problem or str(error)
-            continue
-        return {
-            "case": result.case,
-            "time_us": result.time_us,
-            "limiter": break_down(result.trace).limiter,
-            "padded": problem is not None,
-            "trust": result.trust.time,
-        }
-    return {"problem": problem}
-
-
-def _case(layers: list[Layer], tune: bool) -> Case:
-    return best_case(layers) if tune else resolve(*layers)
-
-
-def _sizes_to_try(gemm: Gemm) -> Iterator[dict[str, int]]:
-    """Its own sizes, then ever more padded ones, for a kernel that takes only aligned sizes."""
-    sizes = {name: getattr(gemm, name) for name in _SIZES}
-    padded = (sizes | {axis: round_up(sizes[axis], step) for axis in axes} for axes, step in _PADDINGS)
-    return iter({repr(each): each for each in (sizes, *padded)}.values())
+def _op(launch: Launch, timing: Timing, step: Step | None, chip: str) -> TimedOp:
+    m, n, k = (launch.fixed.get(axis) for axis in "mnk")
+    tokens, context, sequences = step or (None, None, None)
+    return TimedOp(
+        *(launch.name, launch.kind, m, n, k, launch.fixed.get("batch", 1), launch.count),
+        *(tokens, context, sequences, chip),
+        recorded_us=launch.recorded_us,
+        **{name: getattr(timing, name) for name in asdict(Timing())},
+    )

@@ -1,9 +1,9 @@
 """The GEMMs of a CSV: a SCALE-Sim GEMM or convolution topology, or a plain table of m, n and k."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+from simgemm.calibration.row_operators import names_foreign_to
 from simgemm.cases.names import all_spellings, set_key
 from simgemm.operators.gemm import Problem
 from simgemm.support import files
@@ -11,6 +11,7 @@ from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.integers import ceil_div
 from simgemm.support.spelling import squeeze
 from simgemm.support.tables import MAX_TABLE_BYTES, Row, Table, column_key, parse_table
+from simgemm.workloads.launches import Launch
 from simgemm.workloads.scalesim import CONVOLUTION, as_plain_table
 
 MAX_GEMMS = 100_000
@@ -23,32 +24,10 @@ _STRIDES = ("strides", "stride", "stride height")
 _KNOWN = (*"mnk", *_NAMES, *_CONVOLUTION, *_FILTERS, *_STRIDES, "stride width", *_BATCHES, "count")
 
 
-@dataclass(frozen=True)
-class Gemm:
-    name: str
-    m: int | None = None
-    n: int | None = None
-    k: int | None = None
-    batch: int = 1
-    count: int = 1
-    """How many times it runs."""
-    values: dict[str, Any] = field(default_factory=dict)
-    """Its own case values."""
-    where: str = ""
-    problem: str | None = None
-    """Why its row could not be read."""
-    defaults: dict[str, Any] = field(default_factory=dict)
-    """Case values that its file suggests for it alone, and the user may override."""
-
-
-@dataclass
-class Network:
-    gemms: list[Gemm]
+class Network(NamedTuple):
+    launches: list[Launch]
     left_out: str
-    warnings: list[str] = field(default_factory=list)
-    defaults: dict[str, Any] = field(default_factory=dict)
-    """Case values that the file suggests and the user may override."""
-    matrix_parameters: int | None = None
+    warnings: list[str]
 
 
 def read_topology(path: Path) -> Network:
@@ -63,7 +42,8 @@ def read_topology(path: Path) -> Network:
     if not 0 < len(table.rows) <= MAX_GEMMS:
         raise SimgemmError(f"{path} has {len(table.rows):,} rows; it needs 1 to {MAX_GEMMS:,}.")
     others = [name for name in table.columns if column_key(name) not in map(column_key, _KNOWN)]
-    own = [name for name in others if set_key(name) or squeeze(name) in all_spellings()]
+    of_gemms = {key for key, name in all_spellings().items() if name not in names_foreign_to("gemm")}
+    own = [name for name in others if set_key(name) or squeeze(name) in of_gemms - {"op"}]
     if "arch" in table:
         raise SimgemmError(f"{path} has a column arch. A workload runs whole on each chip: use --arch.")
     warnings = [_ignored(table, name) for name in others if name not in own]
@@ -91,7 +71,7 @@ def _ignored(table: Table, column: str) -> str:
     return f"The column {column} of {table.path} is ignored.{hint.partition('.')[2] if '?' in hint else ''}"
 
 
-def _gemm(row: Row, convolves: bool, own: list[str]) -> Gemm:
+def _gemm(row: Row, convolves: bool, own: list[str]) -> Launch:
     name = row.text(_first_in(row.table, _NAMES)) or f"line {row.line}"
     try:
         batch, count = _size(row, _first_in(row.table, _BATCHES), 1), _size(row, "count", 1)
@@ -101,9 +81,10 @@ def _gemm(row: Row, convolves: bool, own: list[str]) -> Gemm:
         else:
             m, n, k = (_size(row, axis) for axis in "mnk")
         values = {column: text for column in own if (text := row.value(column))}
-        return Gemm(name, m, n, k, batch, count, values, row.where)
+        sizes = {"m": m, "n": n, "k": k, "batch": batch}
+        return Launch(name, "gemm", values | sizes, count=count, where=row.where)
     except SimgemmError as error:
-        return Gemm(name, where=row.where, problem=str(error))
+        return Launch(name, "gemm", {}, where=row.where, problem=str(error))
 
 
 def _im2col(row: Row, name: str) -> tuple[int, int, int, int]:

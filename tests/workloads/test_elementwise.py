@@ -33,7 +33,9 @@ def test_results_by_hand(function, arrays, expected):
 
 def test_wrong_arithmetic_fails_verification(monkeypatch):
     monkeypatch.setitem(passes.PASSES, "rms_norm", passes.PASSES["layer_norm"])
-    assert not simgemm.simulate(arch="toy", op="elementwise", function="rms_norm", m=8, n=64, verify=True).verified
+    assert not simgemm.simulate(
+        arch="toy", op="elementwise", function="rms_norm", m=8, n=64, verify=True
+    ).verified
 
 
 def test_a_large_pass_takes_what_the_card_took():

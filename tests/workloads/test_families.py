@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from simgemm.workloads.forward_pass import Pass, forward_pass
 
 from simgemm import SimgemmError
-from simgemm.workloads.forward_pass import Pass, forward_pass
 from simgemm.workloads.models.building import read_model
 
 CENSUS = Path(__file__).parents[1] / "data" / "models" / "census.jsonl"

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from simgemm.cli.flags import case_layers
+from simgemm.cli.flags import case_layers, split_flags
 from simgemm.cli.outputs import Force, check_outputs
-from simgemm.cli.reports import AsJson, Jobs, Tune, add_command
+from simgemm.cli.reports import AsJson, Jobs, Tune, add_command, check_report, show
+from simgemm.support.errors import SimgemmError
 from simgemm.support.writing import PLOT, judged_later
 
 
@@ -50,7 +51,7 @@ def sweep(
     """Estimate a grid of cases.
 
     Any value may be a list or a range: --stages 1:6 --tile-n 64,128,256 --set cores=16:32:4 --m 256:4096:x2.
-    `--n m` makes n follow m.
+    `--n m` makes n follow m. In place of a scenario, give any file that `workload` takes, with its options.
     """
     from simgemm.explore.front import cost_named
     from simgemm.explore.grid import Grid
@@ -58,7 +59,12 @@ def sweep(
     from simgemm.explore.sweep_plot import check_plot
     from simgemm.explore.sweeping import open_sweep, run_sweep
     from simgemm.views.style import check_figure_path, save_figure
+    from simgemm.workloads.sweeping import is_workload, refuse_options
 
+    if any(map(is_workload, split_flags(context.args)[0])):
+        refuse_options(view=view, metric=metric != "time_us", front=front, scheduler=scheduler, read=read)
+        _over_workload(context.args, output, plot, bool(tune), jobs, as_json, force)
+        return
     check_outputs([(output, judged_later), (plot, PLOT)], [*input_files(context.args), read], force)
     check_figure_path(plot)
     check_plot(metric, view)
@@ -82,4 +88,32 @@ def sweep(
         for block in results.text_blocks(whole=output is None):
             print(block)
     if any(row["problem"] for row in results.rows()):
+        raise typer.Exit(1)
+
+
+def _over_workload(
+    arguments: list[str],
+    output: Path | None,
+    plot: Path | None,
+    tune: bool,
+    jobs: int | None,
+    as_json: bool,
+    force: bool,
+) -> None:
+    from simgemm.cases.case import Layer
+    from simgemm.views.style import check_figure_path, save_figure
+    from simgemm.workloads.sweeping import sweep_workload
+
+    paths, values = split_flags(arguments)
+    if len(paths) > 1:
+        raise SimgemmError(f"Expected one workload file, but got: {' '.join(paths)}.")
+    check_report(output, arguments, force, plot)
+    check_figure_path(plot)
+    report = sweep_workload(
+        Path(paths[0]), Layer(values, "on the command line", may_run_code=True), tune, jobs
+    )
+    show(report, as_json, output, force)
+    if plot:
+        save_figure(report.plot(), plot, force)
+    if any(point["problem"] for point in report):
         raise typer.Exit(1)

@@ -93,7 +93,9 @@ class Streaming(Kernel[Params, Elementwise]):
                     agent.vector(unit.vector, "add", reads[:2], kept[0], m=m, wait=waits, signal=[kept.full])
                 out = own["output"]
                 waits, done = [*ready, out.free], [out.full, *(ring.free for ring in inputs)]
-                agent.vector(unit.vector, function, reads, out[0], m=m, wait=waits, signal=done, passes=passes)
+                agent.vector(
+                    unit.vector, function, reads, out[0], m=m, wait=waits, signal=done, passes=passes
+                )
                 for ring in map(own.__getitem__, written):
                     agent.store(unit.store, ring[0], m=m, wait=[ring.full], signal=[ring.free])
 

@@ -27,7 +27,9 @@ def _unit_rms(x: Array) -> Array:
 
 def _rotary(x: Array, positions: Array) -> Array:
     half = x.shape[1] // 2
-    turned = (x[:, :half] + 1j * x[:, half:]) * np.exp(1j * positions / ROTARY_BASE ** (np.arange(half) / half))
+    turned = (x[:, :half] + 1j * x[:, half:]) * np.exp(
+        1j * positions / ROTARY_BASE ** (np.arange(half) / half)
+    )
     return np.hstack([turned.real, turned.imag])
 
 
@@ -65,7 +67,9 @@ def check_output(
                 # A row's elements may cancel, and their errors do not.
                 peak = np.abs(arrays[0]).max(axis=1, keepdims=True)
                 if problem.function == "layer_norm":
-                    peak = peak / np.sqrt(arrays[0].var(axis=1, keepdims=True) + NORM_EPSILON) * abs(arrays[1])
+                    peak = (
+                        peak / np.sqrt(arrays[0].var(axis=1, keepdims=True) + NORM_EPSILON) * abs(arrays[1])
+                    )
                 magnitude = magnitude * (1 + peak) if problem.function == "softmax" else magnitude + peak
         accepted = within(found, exact, _F32_ERROR * magnitude + 2.0**-149, FORMATS[problem.out_dtype])
         yield Checked(found.astype(np.float64), exact, accepted)
