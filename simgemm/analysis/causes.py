@@ -169,7 +169,7 @@ def _sentence(program: AnyProgram, causes_us: dict[str, float], limiter: str) ->
     if limiter == "matrix":
         busy = sum(shares.get(part, 0) for part in (*MATRIX_PARTS, "imbalance"))
         text += f", busy {busy:.0%} of the time on the slowest core"
-    elif _label(limiter, program).startswith("waiting"):
+    elif _label(limiter, program).startswith("waiting") and program.problem.MULTIPLIES:
         text += f": the matrix unit waits for that {shares[limiter]:.0%} of the time"
     else:
         text += f", which takes {shares[limiter]:.0%} of the time"

@@ -68,7 +68,7 @@ def find_stalls(trace: Trace, path: CriticalPath) -> Stalls:
     # An mma's latency shows when an op waits for its result, rather than following it into the pipe.
     cause[is_mma, 2:] = _ISSUING, _LAST_RESULT
     multiplying = trace.tiles.phase[trace.tile[of_kind(trace, "mma")[trace.template]]]
-    aside = np.bincount(multiplying, minlength=len(program.phases))[phase] == 0
+    aside = (np.bincount(multiplying, minlength=len(program.phases))[phase] == 0) & program.problem.MULTIPLIES
     cause[aside, 1:] = first_pipe + len(arch.pipes) + phase[aside, None]
 
     detour = np.cumsum(is_mma & ~np.concatenate(([True], is_mma[:-1])))

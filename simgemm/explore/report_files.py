@@ -17,9 +17,11 @@ _OWN_COLUMNS = {
     "sweep_id": "tflops|peak_share|limiter|problem|buffer_bytes|tuned|points?|axes|sweep_id|format_version",
     "roofline_us": r"file|line|id|time_kind|tiling_known|held_out|fitted|roofline_us|error_percent"
     r"|predicted_busy\..+|format_version",
-    "padded": "name|kind|count|tokens|context|sequences|recorded_us|chip|limiter|padded|problem|collective|bytes|chips",
-    "tokens_per_s": "chip|tokens|context|sequences|stack|tp|ep|routing|fuse|mlp|tflops|problem|tokens_per_s|memory_bytes"
-    "|joules_per_token|(gemm|attention|other|communication|recorded|first_token|next_token)_us",
+    "padded": "name|kind|count|tokens|context|sequences|recorded_us|chip|limiter|padded|problem"
+    "|collective|bytes|chips",
+    "tokens_per_s": "chip|tokens|context|sequences|stack|tp|ep|routing|fuse|mlp|tflops|problem|tokens_per_s"
+    "|memory_bytes|joules_per_token"
+    "|(gemm|attention|other|communication|recorded|first_token|next_token)_us",
     "rank": "rank|tflops|gain_percent|limiter",
     "gain_percent": r"label|tflops|gain_percent|limiter|cause_.+_us|races|problem|"
     + "|".join(each.name for figures in (Verification, Differences) for each in fields(figures)),

@@ -108,7 +108,7 @@ def _plain(dtype: str) -> str:
 
 
 def collective(name: str, kind: str, size_bytes: float, chips: int) -> Launch:
-    """`size_bytes` is the whole array of an all-reduce or all-gather, and what a chip holds of an all-to-all."""
+    """`size_bytes` is the whole array. For an all-to-all, it is what one chip holds."""
     return Launch(name, "communication", {"collective": kind, "bytes": round(size_bytes), "chips": chips})
 
 

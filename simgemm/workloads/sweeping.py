@@ -61,7 +61,7 @@ class WorkloadSweep(Report):
     def __str__(self) -> str:
         rows = [[*map(cell_text, point.values()), *text.answer_cells(run.total)] for point, run in self.runs]
         problems = [
-            f"No total for {', '.join(filter(None, [_label(point), text.step_text(run.total)]))}. {run.total.problem}"
+            f"No total for {_label(point) or run.total.chip} {text.step_text(run.total)}. {run.total.problem}"
             for point, run in self.runs
             if run.total.problem
         ]

@@ -111,7 +111,7 @@ class _Timed:
             ops += [_op(*part, step, chip.label) for part in parts]
             changed.setdefault(note, []).append(launch.name)
         notes = [
-            f"On {chip.label}, {', '.join(dict.fromkeys(names))} {'run' if len(set(names)) > 1 else 'runs'} {note}"
+            f"On {chip.label}, {', '.join(dict.fromkeys(names))} run{'s' * (len(set(names)) == 1)} {note}"
             for note, names in changed.items()
             if note
         ]

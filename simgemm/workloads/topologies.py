@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from simgemm.calibration.row_operators import names_foreign_to
-from simgemm.cases.names import all_spellings, set_key
+from simgemm.cases.names import set_key, spellings
+from simgemm.kernels import kernel_named, kernel_names
 from simgemm.operators.gemm import Problem
 from simgemm.support import files
 from simgemm.support.errors import SimgemmError, unknown
@@ -42,8 +42,9 @@ def read_topology(path: Path) -> Network:
     if not 0 < len(table.rows) <= MAX_GEMMS:
         raise SimgemmError(f"{path} has {len(table.rows):,} rows; it needs 1 to {MAX_GEMMS:,}.")
     others = [name for name in table.columns if column_key(name) not in map(column_key, _KNOWN)]
-    of_gemms = {key for key, name in all_spellings().items() if name not in names_foreign_to("gemm")}
-    own = [name for name in others if set_key(name) or squeeze(name) in of_gemms - {"op"}]
+    kernels = (kernel for kernel in map(kernel_named, kernel_names()) if "gemm" in kernel.ops)
+    of_gemms = {spelling for kernel in kernels for spelling in spellings(kernel, Problem)} - {"op"}
+    own = [name for name in others if set_key(name) or squeeze(name) in of_gemms]
     if "arch" in table:
         raise SimgemmError(f"{path} has a column arch. A workload runs whole on each chip: use --arch.")
     warnings = [_ignored(table, name) for name in others if name not in own]

@@ -37,7 +37,9 @@ _OF_ELEMENTS = {
     **{name: name for name in ("silu", "gelu", "relu", "tanh")},
     **dict.fromkeys(("pow", "rsqrt", "mul", "div", "add", "sub"), "square"),
     **dict.fromkeys(("sin", "cos", "exp", "sigmoid"), "tanh"),
-    **{"neg": "negate", "copy_": "copy", "cat": "copy"},
+    "neg": "negate",
+    "copy_": "copy",
+    "cat": "copy",
 }
 _ACCESS = {
     "unrolled_elementwise_kernel": "converting",

@@ -6,10 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from simgemm.workloads.forward_pass import Pass, forward_pass
 
 from simgemm import SimgemmError
+from simgemm.workloads.launches import Step
 from simgemm.workloads.models.building import read_model
+from simgemm.workloads.step.building import step_launches
+from simgemm.workloads.step.number_types import types_for
+from simgemm.workloads.step.setup import Setup
+from simgemm.workloads.step.stacks import STACKS
 
 CENSUS = Path(__file__).parents[1] / "data" / "models" / "census.jsonl"
 # Where the census miscounts: these builds cannot run, hide the head, or ignore a key that checkpoints obey.
@@ -44,13 +48,16 @@ def accepted(read, path=CENSUS):
             yield line, model
 
 
-def launched_weights(model):
-    """Enough tokens reach every expert."""
-    gemms = forward_pass(model, Pass(4096)).gemms
+def launched_weights(model, stack="serving", tokens=4096):
+    types = types_for(model, {}, "")
+    setup = Setup(model, types, STACKS[stack](model, types.wide), 1, 1, None, "even")
     return sum(
-        gemm.n * gemm.k * gemm.batch * (1 if model.shares_blocks else gemm.count)
-        for gemm in gemms
-        if not gemm.name.endswith(("_scores", "_values"))
+        launch.fixed["n"]
+        * launch.fixed["k"]
+        * (launch.fixed.get("batch") or len(launch.fixed["group_rows"]))
+        * (1 if model.shares_blocks else launch.count)
+        for launch in step_launches(setup, Step(tokens, tokens, 1))
+        if launch.kind == "gemm"
     )
 
 
@@ -61,6 +68,9 @@ def check_census(read, path):
         expected = line.get("used_parameters", line["matrix_parameters"])
         assert launched_weights(model) == model.matrix_parameters == pytest.approx(expected, rel=0.01), (
             model.family
+        )
+        assert (
+            launched_weights(model, "eager") == launched_weights(model, tokens=1) == model.matrix_parameters
         )
 
 

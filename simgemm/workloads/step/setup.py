@@ -64,8 +64,8 @@ class Setup:
         if self.tp not in (accepted := self.splits()):
             first = self.model.blocks[0].attention
             raise SimgemmError(
-                f"tp = {self.tp} cannot split the config's {first.heads} heads and {first.kv_heads} key/value "
-                f"heads. Accepted: {', '.join(map(str, accepted))}."
+                f"tp = {self.tp} cannot split the config's {first.heads} heads and {first.kv_heads} "
+                f"key/value heads. Accepted: {', '.join(map(str, accepted))}."
             )
         parts = (block.feed_forward for block in self.model.blocks)
         experts = max((part.count for part in parts if isinstance(part, Experts)), default=0)
