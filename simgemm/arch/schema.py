@@ -343,7 +343,7 @@ class Arch(Record):
         {}, description="The kernels that run here, each with its instruction costs and limits."
     )
     power: Power | None = Field(None, description="Energies and the power cap. Without it, none are shown.")
-    board: Board | None = Field(None, description="The size of its memory, and its links to other chips.")
+    board: Board = Field(Board(), description="The size of its memory, and its links to other chips.")
     accuracy: dict[str, Accuracy] = Field({}, description="Measured error by kernel. Never inherited.")
     sources: dict[str, str] = Field({}, description="Long forms of the short names used in `source`.")
     provenance: dict[str, Provenance] = Field({}, exclude=True)

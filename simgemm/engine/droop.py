@@ -13,7 +13,7 @@ def burst_clock_share(
     arch, problem = program.arch, program.problem
     if not (arch.clock_droop or arch.burst_load):
         return 1
-    load = min(1, problem.flops / arch.peak_tflops(problem.dtype) / 1e6 / nominal_us)
+    load = min(1, problem.flops / arch.peak_tflops(program.rated_dtype) / 1e6 / nominal_us)
     unrecovered = 1 / (1 + nominal_us / (arch.droop_recovery_us or inf))
     share: float = 1 - arch.clock_droop * load**arch.droop_power * unrecovered
     levels = arch.memory.values()

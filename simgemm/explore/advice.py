@@ -81,7 +81,8 @@ def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes
         yield "one more inner slot", [{name: params[name] + 1} for name in inner]
     yield "another order", list(_other_orders(case))
 
-    yield from _for_attention(case, notable) if problem.op == "attention" else _paddings(case)
+    if problem.MULTIPLIES:
+        yield from _for_attention(case, notable) if problem.op == "attention" else _paddings(case)
 
     if {"idle_cores", "padding", "imbalance"} & set(notable):
         halves = [name for name in ("tile_m", "tile_n") if params.get(name, 1) % 2 == 0]
@@ -92,7 +93,7 @@ def _ideas(case: Case, breakdown: Breakdown) -> Iterator[tuple[str, list[Changes
     for name, level in arch.memory.items():
         key = "gb_per_s" if level.gb_per_s else "bytes_per_cycle"
         yield f"twice the {name} bandwidth", [{f"set.{name}.{key}": 2 * getattr(level, key)}]
-    if breakdown.limiter == "matrix":
+    if breakdown.limiter == "matrix" and problem.MULTIPLIES:
         pipe = next(op.pipe for phase in case.program.phases for op in phase.op_runs if op.kind == "mma")
         rate = arch.pipes[pipe].macs_per_cycle[problem.dtype]
         yield "twice the matrix rate", [{f"set.{pipe}.macs_per_cycle.{problem.dtype}": 2 * rate}]

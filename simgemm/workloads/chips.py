@@ -96,4 +96,4 @@ def _chip(layer: Layer, names_kernel: bool) -> Chip:
     arch: Arch = request.arch
     label = request.arch_name + f" {request.family.name}" * names_kernel
     tiled_ops = request.family.ops if kernel is not None else (op,)
-    return Chip(label, layer, tiled_ops, arch.board or Board(), arch.power and arch.power.idle_w)
+    return Chip(label, layer, tiled_ops, arch.board, arch.power and arch.power.idle_w)

@@ -255,7 +255,7 @@ def test_a_sweep_over_a_workload(cli, write, tmp_path):
         ]
     swept = simgemm.sweep(write(LLAMA), arch="toy", tokens=1, sequences=[1, 4], set={"cores": [1, 2]})
     assert [each["time_us"] for each in swept] == [each["time_us"] for each in points]
-    assert [axes.get_title().split(",")[0] for axes in swept.plot().axes] == [
+    assert [axes.get_title("left").split(",")[0] for axes in swept.plot().axes] == [
         "Where the time goes",
         "Throughput against latency",
     ]

@@ -40,7 +40,7 @@ _FOREIGN_KEYS = {
     "cross_attention_layers": "cross-attention",
     "pruned_heads": "pruned heads",
 }
-_ADVICE = "List its GEMMs in a CSV."
+_ADVICE = "Give a PyTorch profiler trace of it, or list its GEMMs in a CSV."
 
 
 @dataclass(frozen=True)
