@@ -64,6 +64,8 @@ def break_down(trace: Trace) -> Breakdown:
             pacing["matrix"] += pacing[cause] - cycles[cause]
             pacing[cause] = cycles[cause]
     pacing["free_slot"] = max(pacing["free_slot"], _SLOT_WEIGHT * cycles["free_slot"])
+    if not program.problem.MULTIPLIES:
+        pacing = dict(cycles)
     limiter = max(pacing, key=pacing.__getitem__)
     marks = np.minimum([0, *even_shares, cycles["matrix"]], cycles["matrix"])
     cycles |= dict(zip(MATRIX_PARTS, np.diff(marks).tolist(), strict=True))

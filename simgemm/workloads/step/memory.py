@@ -4,9 +4,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from simgemm.numerics.formats import FORMATS
+from simgemm.operators.values import MAX_DIMENSION
 from simgemm.views.text import bytes_text
 from simgemm.workloads.launches import Step
 from simgemm.workloads.models.structure import Block, Experts
@@ -68,30 +70,39 @@ def _widest(setup: Setup, block: Block) -> float:
 def lack_of_memory(setup: Setup, step: Step, memory_bytes: int | None) -> str | None:
     if memory_bytes is None or sum(needed := footprint(setup, step)) <= memory_bytes:
         return None
-    ways = list(_ways_to_fit(setup, step, memory_bytes))
-    advice = f"It would fit with {', or '.join(ways)}." if ways else "No one change of size makes it fit."
+    wider = _wider(setup)
+    ways = list(_smaller_steps(setup, step, memory_bytes))
+    ways += [flag for flag, each in wider.items() if sum(footprint(each, step)) <= memory_bytes][:1]
+    if not ways:
+        both = (
+            f"{flag} {way}"
+            for flag, each in wider.items()
+            for way in _smaller_steps(each, step, memory_bytes)
+        )
+        ways = list(islice(both, 1))
+    advice = f"It would fit with {', or '.join(ways)}." if ways else "No smaller step or wider split fits."
     if needed.weights > needed.cache and not setup.types.narrow:
         advice += " Narrower weights take less, as with --dtype-b int4."
     return f"The step does not fit: it needs {needed}, and the chip has {bytes_text(memory_bytes)}. {advice}"
 
 
-def _ways_to_fit(setup: Setup, step: Step, memory_bytes: int) -> Iterator[str]:
+def _smaller_steps(setup: Setup, step: Step, memory_bytes: int) -> Iterator[str]:
     def most(limit: int, changed: Callable[[int], Step]) -> int:
-        return bisect_right(
-            range(1, limit), memory_bytes, key=lambda size: sum(footprint(setup, changed(size)))
-        )
+        sizes = range(1, min(limit, MAX_DIMENSION))
+        return bisect_right(sizes, memory_bytes, key=lambda size: sum(footprint(setup, changed(size))))
 
     if sequences := most(step.sequences, lambda size: step._replace(sequences=size)):
         yield f"--sequences {sequences}"
-    if context := most(step.keys, lambda size: Step(min(step.tokens, size), size, step.sequences)):
-        yield (
-            f"--tokens {context}"
-            if context < step.tokens == step.context
-            else f"--context {context}" + (f" --tokens {context}" if context < step.tokens else "")
+    if keys := most(step.keys, lambda size: Step(min(step.tokens, size), size, step.sequences)):
+        flags = [f"--tokens {keys}"] * (keys < step.tokens) + [f"--context {keys}"] * (
+            step.context != step.tokens
         )
+        yield " ".join(flags)
+
+
+def _wider(setup: Setup) -> dict[str, Setup]:
+    """Splits over more chips, by their flags."""
     if setup.ep == 1:
-        wider = {f"--tp {chips}": replace(setup, tp=chips) for chips in setup.splits() if chips > setup.tp}
-    else:
-        wider = {f"--ep {setup.ep << more}": replace(setup, ep=setup.ep << more) for more in range(1, 5)}
-    fitting = (flag for flag, each in wider.items() if sum(footprint(each, step)) <= memory_bytes)
-    yield from filter(None, [next(fitting, None)])
+        return {f"--tp {chips}": replace(setup, tp=chips) for chips in setup.splits() if chips > setup.tp}
+    counts = range(2 * setup.ep, setup.experts + 1, setup.ep)
+    return {f"--ep {chips}": replace(setup, ep=chips) for chips in counts}

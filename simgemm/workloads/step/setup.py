@@ -33,6 +33,11 @@ class Setup:
         """Groups of `tp` chips, each with sequences of its own."""
         return self.chips // self.tp
 
+    @property
+    def experts(self) -> int:
+        parts = (block.feed_forward for block in self.model.blocks)
+        return max((part.count for part in parts if isinstance(part, Experts)), default=0)
+
     def heads(self, attention: Attention) -> tuple[int, int]:
         """Those on one chip. With more chips than key/value heads, each keeps a copy of one."""
         return attention.heads // self.tp, max(1, attention.kv_heads // self.tp)
@@ -67,8 +72,7 @@ class Setup:
                 f"tp = {self.tp} cannot split the config's {first.heads} heads and {first.kv_heads} "
                 f"key/value heads. Accepted: {', '.join(map(str, accepted))}."
             )
-        parts = (block.feed_forward for block in self.model.blocks)
-        experts = max((part.count for part in parts if isinstance(part, Experts)), default=0)
+        experts = self.experts
         if not experts and (self.ep > 1 or self.routing != "even"):
             raise SimgemmError(
                 f"{'ep' if self.ep > 1 else 'routing'} is for experts, and this model has none."
