@@ -67,7 +67,7 @@ def code(names: Iterable[object]) -> str:
 def default_of(field: FieldInfo, without: str) -> str:
     if field.is_required():
         return without
-    return "" if field.default in (None, {}, "") else f"`{json.dumps(field.default)}`"
+    return "" if field.default in (None, {}, "", Board()) else f"`{json.dumps(field.default)}`"
 
 
 def arch_keys() -> Iterator[str]:

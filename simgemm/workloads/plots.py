@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_BARS = 24
+_WIDEST_LINEAR = 30
 _COLOURS = dict(zip(KIND_TOTALS, PALETTE, strict=False))
 
 
@@ -98,7 +99,16 @@ def _throughput(axes: "Axes", timed: list[tuple[str, Total]]) -> None:
             axes.annotate(
                 f"{getattr(total, along):,}", point, (5, -10), textcoords="offset points", color=GREY
             )
-    axes.set(xscale="log", yscale="log", xlabel="latency of a step (ms)", ylabel="tokens a second")
+    for name, set_scale, set_limits in (
+        ("time_us", axes.set_xscale, axes.set_xlim),
+        ("tokens_per_s", axes.set_yscale, axes.set_ylim),
+    ):
+        values = [getattr(total, name) for _, total in timed]
+        if max(values) > _WIDEST_LINEAR * min(values):
+            set_scale("log")
+        else:
+            set_limits(0, None)
+    axes.set(xlabel="latency of a step (ms)", ylabel="tokens a second")
     axes.set_title(f"Throughput against latency, by {along}")
     if len(lines) <= _MOST_BARS // 2:
         axes.legend()
