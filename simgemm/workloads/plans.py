@@ -80,7 +80,7 @@ def _of_config(path: Path, given: dict[str, Any], layer: Layer) -> Plan:
         raise unknown("stack", given["stack"], STACKS)
     types = types_for(model, of_types, layer.where)
     tp, ep = (whole_number(given.get(name, 1), name) for name in ("tp", "ep"))
-    routing = read_routing(given.get("routing", "even"))
+    routing = read_routing(given.get("routing", "random"))
     setup = Setup(model, types, STACKS[stack](model, types.wide), tp, ep, given.get("fuse"), routing)
     setup.check()
     advice = "" if "dtype" in of_types else " That is the config's type: choose another with --dtype."

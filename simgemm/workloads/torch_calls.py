@@ -45,6 +45,7 @@ _ACCESS = {
     "unrolled_elementwise_kernel": "converting",
     "native::elementwise_kernel": "strided",
     "CatArrayBatchedCopy<": "joining",
+    "layer_norm_kernel": "strided",
     "reduce_kernel": "reducing",
 }
 
@@ -124,6 +125,8 @@ def _attention(name: str, given: _Arguments, kernels: str) -> Launch:
 
 def _pass(name: str, given: _Arguments, kernels: str) -> Launch | None:
     access = next((access for mark, access in _ACCESS.items() if mark in kernels), "packed")
+    if name == "_fused_rms_norm":
+        access = "packed"
     if "Memcpy" in kernels and "DtoD" not in kernels:
         return None
     if name == "cat":

@@ -162,17 +162,17 @@ def test_routing(launches):
     def groups(**options):
         return launches(MIXTRAL, **options)["experts.down_proj"].fixed["group_rows"]
 
-    assert groups(tokens=16) == [4] * 8
+    assert groups(tokens=16, routing="even") == [4] * 8
     assert sorted(groups(tokens=1)) == [0] * 6 + [1] * 2
     assert groups(tokens=16, routing="2 2 0 0 1 1 1 1") == [8, 8, 0, 0, 4, 4, 4, 4]
-    drawn = groups(tokens=16, routing="random")
+    drawn = groups(tokens=16)
     assert (sum(drawn), len(set(drawn)) > 1, drawn) == (32, True, groups(tokens=16, routing="random"))
     # Four chips send their tokens, and the busiest one's two experts are timed.
     assert groups(tokens=16, ep=4, routing="0 0 1 1 3 1 1 1") == [48, 16]
 
 
 def test_expert_parallelism_keeps_experts_whole_and_sends_tokens(launches):
-    run = launches(MIXTRAL, tokens=16, tp=2, ep=4)
+    run = launches(MIXTRAL, tokens=16, tp=2, ep=4, routing="even")
     assert gemms(run)["experts.down_proj"] == (16, 64, 160, 3)
     assert sizes(run["experts.send"], "collective bytes chips") == ("all_to_all", 16 * 64 * 2, 4)
 

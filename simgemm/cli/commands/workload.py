@@ -31,7 +31,7 @@ def workload(
     tp: Annotated[int | None, typer.Option(help="Chips that share each layer. One of them is timed.")] = None,
     ep: Annotated[int | None, typer.Option(help="Chips among which whole experts are divided.")] = None,
     routing: Annotated[
-        str | None, typer.Option(metavar="KIND", help="even (default), random, or each expert's tokens.")
+        str | None, typer.Option(metavar="KIND", help="random (default), even, or each expert's tokens.")
     ] = None,
     fuse: Annotated[
         bool | None,

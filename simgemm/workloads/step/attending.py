@@ -9,6 +9,7 @@ from simgemm.workloads.launches import Launch, Step, attention, pointwise, produ
 from simgemm.workloads.models.structure import Attention, Block
 from simgemm.workloads.step.projections import projections
 from simgemm.workloads.step.setup import Setup
+from simgemm.workloads.step.stacks import cached_tokens
 
 _PAGE_KEYS, _LATENT_PAGE_KEYS = 16, 64
 
@@ -27,8 +28,7 @@ def attention_launches(setup: Setup, block: Block, step: Step) -> Iterator[Launc
     if part.rotary_dim:
         yield from stack.rotary(step.rows, heads, 1 if part.latent else kv_heads, part.rotary_dim)
     if part.causal:
-        old = max(0, cached_tokens(part, step) - step.tokens) * step.sequences
-        yield from stack.cache(step.rows, old, cache_widths(setup, part), setup.types.cache)
+        yield from stack.cache(part, step, cache_widths(setup, part), setup.types.cache)
     yield from _latent(setup, block, step) if part.latent else _core(setup, part, step, kv_heads)
     yield from projections(setup, block, part.linears[-1:], step.rows)
 
@@ -41,11 +41,6 @@ def cache_widths(setup: Setup, part: Attention) -> tuple[int, int]:
     return kv_heads * part.head_dim, kv_heads * part.v_dim
 
 
-def cached_tokens(part: Attention, step: Step) -> int:
-    """Of one sequence while the step runs. What has left a window is dropped."""
-    return min(step.keys, part.window + step.tokens - 1) if part.window else step.keys
-
-
 def _core(
     setup: Setup, part: Attention, step: Step, kv_heads: int, reads_cache: bool = True
 ) -> Iterator[Launch]:
@@ -53,7 +48,8 @@ def _core(
     sizes = _span(part, step) | {"heads": heads, "kv_heads": kv_heads}
     sizes |= {"head_dim": part.head_dim, "v_dim": part.v_dim}
     name = "window" if part.window and part.window < step.keys else "attention"
-    suggested: dict[str, Any] = {"dtype": types.wide}
+    # The eager stack has just written all the keys and values.
+    suggested: dict[str, Any] = {"dtype": types.wide} | ({} if setup.stack.is_serving else {"l2": "warm"})
     if part.causal and reads_cache:
         suggested |= {"kv_dtype": types.cache} | ({"page_size": _PAGE_KEYS} if setup.stack.is_serving else {})
     has_mask = step.keys >= (part.window or step.keys + 1) or 1 < step.tokens < step.keys

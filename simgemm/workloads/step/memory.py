@@ -12,10 +12,11 @@ from simgemm.operators.values import MAX_DIMENSION
 from simgemm.views.text import bytes_text
 from simgemm.workloads.launches import Step
 from simgemm.workloads.models.structure import Block, Experts
-from simgemm.workloads.step.attending import cache_widths, cached_tokens
+from simgemm.workloads.step.attending import cache_widths
 from simgemm.workloads.step.building import logit_rows
 from simgemm.workloads.step.number_types import weight_bytes
 from simgemm.workloads.step.setup import Setup
+from simgemm.workloads.step.stacks import cached_tokens
 
 _STATES = 3
 """Of the hidden width: the residual, a layer's input and its output."""

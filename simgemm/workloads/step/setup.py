@@ -73,7 +73,7 @@ class Setup:
                 f"key/value heads. Accepted: {', '.join(map(str, accepted))}."
             )
         experts = self.experts
-        if not experts and (self.ep > 1 or self.routing != "even"):
+        if not experts and (self.ep > 1 or not isinstance(self.routing, str)):
             raise SimgemmError(
                 f"{'ep' if self.ep > 1 else 'routing'} is for experts, and this model has none."
             )

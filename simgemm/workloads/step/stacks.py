@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from simgemm.workloads.launches import Launch, pass_over, pointwise, repeated
-from simgemm.workloads.models.structure import Model
+from simgemm.workloads.launches import Launch, Step, pass_over, pointwise, repeated
+from simgemm.workloads.models.structure import Attention, Model
 
 Launches = Iterator[Launch]
 
@@ -32,7 +32,7 @@ class Stack(ABC):
     def rotary(self, rows: int, heads: int, kv_heads: int, width: int) -> Launches: ...
 
     @abstractmethod
-    def cache(self, new: int, old: int, widths: tuple[int, ...], dtype: str) -> Launches:
+    def cache(self, part: Attention, step: Step, widths: tuple[int, int], dtype: str) -> Launches:
         """`widths` are the elements that a token adds to each of the cache's arrays."""
 
     @abstractmethod
@@ -50,6 +50,11 @@ class Stack(ABC):
 
     def _each(self, name: str, function: str, elements: int, access: str = "packed") -> Launch:
         return pointwise(name, function, elements, self.dtype, access=access)
+
+
+def cached_tokens(part: Attention, step: Step) -> int:
+    """Of one sequence while the step runs. What has left a window is dropped."""
+    return min(step.keys, part.window + step.tokens - 1) if part.window else step.keys
 
 
 def _function(activation: str) -> str:
@@ -76,8 +81,8 @@ class Serving(Stack):
     def rotary(self, rows: int, heads: int, kv_heads: int, width: int) -> Launches:
         yield pass_over("rotary", "rotary", rows, (heads + kv_heads) * (width + width % 2), self.dtype)
 
-    def cache(self, new: int, old: int, widths: tuple[int, ...], dtype: str) -> Launches:
-        yield pointwise("cache", "copy", new * sum(widths), self.dtype, dtype)
+    def cache(self, part: Attention, step: Step, widths: tuple[int, int], dtype: str) -> Launches:
+        yield pointwise("cache", "copy", step.rows * sum(widths), self.dtype, dtype)
 
     def activation(self, name: str, activation: str, elements: int, gated: bool, joined: bool) -> Launches:
         function = _function(activation)
@@ -102,7 +107,7 @@ class Eager(Stack):
     def norm(self, name: str, rows: int, width: int) -> Launches:
         dtype, elements = self.dtype, rows * width
         if self.model.norm == "layer":
-            yield pass_over(name, "layer_norm", rows, width, dtype)
+            yield pass_over(name, "layer_norm", rows, width, dtype, access="strided")
             return
         if dtype != "f32":
             yield pointwise(f"{name}.widen", "copy", elements, dtype, "f32", "converting")
@@ -128,10 +133,14 @@ class Eager(Stack):
             yield self._each(f"{name}.swap", "copy", elements, "joining")
             yield self._each(f"{name}.add", "add", elements, "strided")
 
-    def cache(self, new: int, old: int, widths: tuple[int, ...], dtype: str) -> Launches:
-        """It copies all of itself to grow. The first tokens come transposed, and take a slow loop."""
-        access = "packed" if old > new else "appending"
-        yield from (pointwise("cache", "copy", (new + old) * width, dtype, access=access) for width in widths)
+    def cache(self, part: Attention, step: Step, widths: tuple[int, int], dtype: str) -> Launches:
+        """It copies all of itself to grow, in a slow loop unless both pieces are contiguous."""
+        tokens = cached_tokens(part, step)
+        is_contiguous = step.tokens == 1 and tokens == step.keys
+        is_slice = (part.joined_qkv and not part.rotary_dim, part.joined_qkv)
+        for width, is_sliced in zip(widths, is_slice, strict=True):
+            access = "packed" if is_contiguous and not is_sliced else "appending"
+            yield pointwise("cache", "copy", step.sequences * tokens * width, dtype, access=access)
 
     def activation(self, name: str, activation: str, elements: int, gated: bool, joined: bool) -> Launches:
         access = "strided" if joined else "packed"
