@@ -286,17 +286,25 @@ class Power(Record):
 class Board(Record):
     """The memory of a chip and its links to others. Only `workload` reads them."""
 
-    memory_bytes: int | None = Field(None, gt=0, description="The main memory. Without it, every step fits.")
+    memory_bytes: int | None = Field(
+        default=None, gt=0, description="The main memory. Without it, every step fits."
+    )
     link_gb_per_s: PositiveFloat | None = Field(
-        None, description="What a chip can send to its neighbours while it receives as much."
+        default=None, description="What a chip can send to its neighbours while it receives as much."
     )
-    link_chips: int = Field(8, gt=1, description="Chips that those links join.")
+    link_chips: int = Field(default=8, gt=1, description="Chips that those links join.")
     network_gb_per_s: PositiveFloat | None = Field(
-        None, description="What a chip can send beyond them. As on the links if omitted."
+        default=None, description="What a chip can send beyond them. As on the links if omitted."
     )
-    link_share: float = Field(0.8, gt=0, le=1, description="Share of either rate that a collective reaches.")
-    link_latency_us: NonNegativeFloat = Field(8, description="A collective's time over the links, if empty.")
-    network_latency_us: NonNegativeFloat = Field(20, description="What crossing the network adds to that.")
+    link_share: float = Field(
+        default=0.8, gt=0, le=1, description="Share of either rate that a collective reaches."
+    )
+    link_latency_us: NonNegativeFloat = Field(
+        default=8, description="A collective's time over the links, if empty."
+    )
+    network_latency_us: NonNegativeFloat = Field(
+        default=20, description="What crossing the network adds to that."
+    )
 
 
 class Arch(Record):

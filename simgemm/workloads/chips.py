@@ -20,7 +20,10 @@ _OF_EVERY_LAUNCH = ("arch", "set", "duty", "l2")
 _OF_ATTENTION = ("page_size", "split_kv", "kv_dtype")
 _OF_PRODUCTS = Problem.model_fields.keys() - {"split_k"}
 _OF_THE_FILE = {"op", "causal", "window", "latent"}.union(*(each.SIZES for each in OPERATORS.values()))
-_ONE = {"gemm": dict.fromkeys("mnk", 1), "attention": {"op": "attention", "q_len": 1, "head_dim": 1}}
+_ONE: dict[str, dict[str, Any]] = {
+    "gemm": dict.fromkeys("mnk", 1),
+    "attention": {"op": "attention", "q_len": 1, "head_dim": 1},
+}
 
 
 @dataclass(frozen=True)
@@ -96,4 +99,4 @@ def _chip(layer: Layer, names_kernel: bool) -> Chip:
     arch: Arch = request.arch
     label = request.arch_name + f" {request.family.name}" * names_kernel
     tiled_ops = request.family.ops if kernel is not None else (op,)
-    return Chip(label, layer, tiled_ops, arch.board, arch.power and arch.power.idle_w)
+    return Chip(label, layer, tiled_ops, arch.board, arch.power.idle_w if arch.power else None)

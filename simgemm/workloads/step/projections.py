@@ -22,7 +22,10 @@ def projections(
     setup: Setup, block: Block | None, linears: Sequence[Linear], rows: int | list[int], joined: bool = False
 ) -> Iterator[Launch]:
     """`rows` is a list for experts. `joined` says whether the checkpoint has them as one matrix."""
-    parts = [(setup.share(each, block and block.attention), setup.types.of(each, block)) for each in linears]
+    parts = [
+        (setup.share(each, block.attention if block else None), setup.types.of(each, block))
+        for each in linears
+    ]
     if setup.fuse if setup.fuse is not None else joined or setup.stack.is_serving:
         parts = _joined(parts)
     for linear, types in parts:
@@ -32,7 +35,7 @@ def projections(
         else:
             sizes = {"m": rows} | sizes | {"batch": 1}
         if types["dtype"] != setup.types.wide:
-            elements = sizes["m"] * linear.inputs
+            elements = (sum(rows) if isinstance(rows, list) else rows) * linear.inputs
             yield pointwise("quantize", "copy", elements, setup.types.wide, types["dtype"])
         # PyTorch keeps each output's weights side by side.
         yield product(

@@ -37,7 +37,7 @@ _ARITHMETIC: dict[str, tuple[Callable[..., Array], float]] = {
     "negate": (np.negative, 1),
     "square": (np.square, 1),
     "tanh": (np.tanh, 5),
-    **{name: (ACTIVATIONS[name], ACTIVATIONS[name].passes) for name in ("relu", "gelu", "silu")},
+    **{name: (ACTIVATIONS[name].__call__, ACTIVATIONS[name].passes) for name in ("relu", "gelu", "silu")},
     "add": (np.add, 1),
     **dict.fromkeys(("multiply", "scale_rows", "scale_columns"), (np.multiply, 1)),
     "gated_gelu": (lambda x, y: _GELU(x) * y, _GELU.passes + 1),
