@@ -123,7 +123,7 @@ class Folder:
         return self._fold(waves, None) if waves >= _WAVES else None
 
     def _tiles_are_alike(self) -> bool:
-        """Then waves differ only in their hits, which a sample spread over their costs keeps in proportion."""
+        """Then waves differ only in their hits, which a sample spread by cost keeps in proportion."""
         return len(self._phase.census) == 1 and not np.ptp(self._survey.ops)
 
     def _waves_are_alike(self) -> bool:
