@@ -109,7 +109,9 @@ class Folder:
                 max(int(waves / excess**0.7), _FEWEST_WAVES),
                 max(classes / excess**0.3, _FEWEST_CLASSES),
             )
-        return self._fold(int(max(waves, _AIMED_OPS / (ops_a_wave * classes))), int(classes))
+        # Ragged waves differ too much for a few to stand for all, if more can be afforded.
+        aimed_ops = _MOST_RAGGED_OPS / 2 if _evens_out(phase) else _AIMED_OPS
+        return self._fold(int(max(waves, aimed_ops / (ops_a_wave * classes))), int(classes))
 
     def in_all_waves(self) -> Fold | None:
         """If the cores are exact copies of a few."""
