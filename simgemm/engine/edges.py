@@ -23,6 +23,8 @@ class Edges(NamedTuple):
     share: float
     """Of all the bytes that it loads."""
     bytes_under_way: float
+    addresses: float
+    """One for each description of a matrix that is in use at a time."""
 
     @classmethod
     def of(cls, phase: AnyPhase) -> "Edges":
@@ -34,9 +36,8 @@ class Edges(NamedTuple):
                 loaded += runs * prod(op.region.tensor.extent(op.size)) * op.region.tensor.format.bytes
                 rings.add(op.writes.ring)
         share = outside / max(loaded, 1)
-        return cls(
-            share, share * phase.lanes * sum(ring.slot_bytes * max(ring.slots - 1, 1) for ring in rings)
-        )
+        under_way = share * phase.lanes * sum(ring.slot_bytes * max(ring.slots - 1, 1) for ring in rings)
+        return cls(share, under_way, max(1, phase.work.matrices_apart * phase.lanes / phase.work.count))
 
     def blocking(self, level: Level) -> float:
         """The queue at that address holds up every load alike: by this share of its own time."""
@@ -45,4 +46,4 @@ class Edges(NamedTuple):
         )
         # A long queue pushes blocks apart, so that they ask for several addresses.
         spread = 1 + (self.bytes_under_way / (level.outside_queue_bytes or inf)) ** 2
-        return self.share * slowdown / spread
+        return self.share * slowdown / spread / self.addresses

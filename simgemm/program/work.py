@@ -94,6 +94,8 @@ class Work(ABC):
     count: int
     open_axes: str = ""
     """Tiles that differ only along these axes share a script, which takes its trip counts from columns."""
+    matrices_apart: int = 1
+    """How many runs of tiles each describe their matrices to the DMA engine anew."""
     is_ragged: bool = False
     """Whether unlike tiles keep blocks out of step, so that a long run does not hang on how they drift."""
 

@@ -39,6 +39,7 @@ class GroupGrid(GroupTiles):
             open_axes="k" * (problem.axis == "k"),
         )
         self._step_k, self.blocks = step_k, self.count
+        self.matrices_apart = sum(map(bool, problem.lengths))
         self.cluster_size = params.cluster_m * params.cluster_n
 
     def _own_columns(self, positions: Array, items: Items) -> dict[str, Array]:
