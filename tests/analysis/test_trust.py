@@ -27,7 +27,8 @@ def test_shipped_figures_name_only_types_that_were_measured():
     rows = ((row.arch, row.values) for row in read_measurements(shipped_files()).rows)
     measured = {(arch, values.get("kernel"), values["dtype"]) for arch, values in rows}
     for name in shipped("arch"):
-        for kernel, accuracy in load_arch(name).accuracy.items():
+        for key, accuracy in load_arch(name).accuracy.items():
+            kernel = key.removesuffix("-scaled").removesuffix("-grouped")
             assert accuracy.dtypes and {(name, kernel, dtype) for dtype in accuracy.dtypes} <= measured
 
 

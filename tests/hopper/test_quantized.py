@@ -78,7 +78,7 @@ def test_two_mx_formats_mix():
 def test_the_conversion_is_timed_on_the_vector_pipe():
     # 132 tiles of 128 x 8192 weights each, at 64 operations a cycle.
     case = HOPPER | {"m": 16, "n": 132 * 128, "k": 8192, "dtype_b": "int4"}
-    slow = simgemm.estimate(**case, set={"widen_passes": 10})
+    slow = simgemm.estimate(**case, set={"warp-specialized.widen_passes": 10})
     assert slow.cycles == pytest.approx(128 * 8192 * 10 / 64, rel=0.2)
     assert simgemm.estimate(**case).time_us < simgemm.estimate(**case | {"dtype_b": "f16"}).time_us / 2
 
