@@ -104,7 +104,7 @@ class Request:
         of_kernel = {name: value for name, value in own.items() if name not in operator.model_fields}
         given = _validate(_all_optional(self.family.Params), of_kernel, {}).model_dump(exclude_unset=True)
         problem = self.changed(own).problem
-        return given | {name: getattr(problem, name) for name in own if name not in given}
+        return {name: given[name] if name in given else getattr(problem, name) for name in own}
 
     def check_support(self) -> None:
         """Refuse what the kernel or the chip lacks, whatever the sizes and the tiling."""

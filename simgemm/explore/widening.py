@@ -32,7 +32,7 @@ _SECONDARY = ("tile_k", "swizzle", "raster_order")
 def take_lists(layers: list[Layer]) -> tuple[list[Layer], Lists]:
     """The layers without the lists of a tiling's values, and those lists."""
     lists: Lists = {}
-    rest = []
+    rest: list[Layer] = []
     for layer in layers:
         values = dict(layer.values)
         for key, value in layer.items():
