@@ -68,7 +68,7 @@ class Timer:
                     advance(1)
 
     def outcome(self, job: Job) -> Outcome:
-        own, chosen = self._known[job.key], self._first_possible(job)
+        own, (chosen, reason) = self._known[job.key], self._first_possible(job)
         if not (own.problem and chosen):
             return Outcome([(job.launch, own)])
         parts = [
@@ -81,18 +81,20 @@ class Timer:
                 (replace(each, recorded_us=recorded_us * share / sum(shares)), timing)
                 for (each, timing), share in zip(parts, shares, strict=True)
             ]
-        return Outcome(parts, chosen.how and f"{chosen.how}. {own.problem}")
+        return Outcome(parts, chosen.how and f"{chosen.how}. {reason}")
 
-    def _first_possible(self, job: Job) -> Alternative | None:
-        """The first way to run it of which no part is known to be refused."""
+    def _first_possible(self, job: Job) -> tuple[Alternative | None, str]:
+        """The first way to run it of which no part is known to be refused, and why the one before was."""
+        reason = ""
         for way in (Alternative("", (job.launch,)), *job.launch.instead):
             timings = (self._known.get(job._replace(launch=each).key) for each in way.launches)
-            if not any(timing and timing.problem for timing in timings):
-                return way
-        return None
+            if not (problem := next((each.problem for each in timings if each and each.problem), None)):
+                return way, reason
+            reason = problem
+        return None, reason
 
     def _missing(self, job: Job) -> Iterator[Job]:
-        way = self._first_possible(job)
+        way, _ = self._first_possible(job)
         parts = (job._replace(launch=each) for each in (way.launches if way else ()))
         return (each for each in parts if each.key not in self._known)
 

@@ -12,13 +12,14 @@ from simgemm.support.integers import ceil_div
 Kind = Literal["gemm", "attention", "elementwise", "communication"]
 
 _ROW_ELEMENTS = 1024
+_LARGE_PAGE_KEYS = 128
 _PLAIN_TYPES = {4: "int4", 6: "e4m3", 8: "e4m3"}
 _SCALES = ("scale_group_m", "scale_group_n", "scale_group_k")
 _ALLOWANCES = {
-    "bias": "with its bias added by a pass",
+    "bias": "with the bias added by a pass",
     "groups": "as one batch of equal GEMMs",
-    "weights": "after a pass that widens its weights",
-    "scales": "without its scales",
+    "weights": "after a pass that widens the weights",
+    "scales": "without scales",
 }
 
 
@@ -153,16 +154,30 @@ def _without(
 
 
 def attention(name: str, sizes: dict[str, Any], suggested: dict[str, Any]) -> Launch:
-    """One fused launch. `suggested` may ask for pages or for a kernel, which a chip can do without."""
-    sizes = {"op": "attention"} | sizes
-    plain = {key: value for key, value in suggested.items() if key not in ("page_size", "kernel")}
-    unpaged = Alternative(
-        "on a cache without pages" * ("page_size" in suggested), (Launch(name, "attention", sizes, plain),)
+    """One fused launch, with ways round pages, types or a kernel that a chip lacks."""
+    sizes, dtype = {"op": "attention"} | sizes, suggested["dtype"]
+    caches: dict[str, dict[str, Any]] = {"": {}}
+    if suggested.get("kv_dtype", dtype) != dtype:
+        caches["as if its cache had 16 bits"] = {"kv_dtype": None}
+    types = {"": {}} | ({"in f16": {"dtype": "f16"}} if dtype == "bf16" else {})
+    pages: list[tuple[str, dict[str, Any]]] = [("", {"kernel": None})]
+    if "page_size" in suggested:
+        pages += [("", {"page_size": _LARGE_PAGE_KEYS}), ("on a cache without pages", {"page_size": None})]
+    # A cache of the queries' type must follow that type.
+    own = {key: value for key, value in suggested.items() if (key, value) != ("kv_dtype", dtype)}
+    instead = [
+        Alternative(
+            ", ".join(filter(None, (on_cache, in_type, on_pages))),
+            (Launch(name, "attention", sizes, own | cache | retyped | paged),),
+        )
+        for on_cache, cache in caches.items()
+        for in_type, retyped in types.items()
+        for on_pages, paged in pages
+    ]
+    instead.append(
+        Alternative("as two GEMMs and a softmax pass, with no mask", tuple(_unfused(name, sizes, dtype)))
     )
-    unfused = Alternative(
-        "as two GEMMs and a softmax pass, with no mask", tuple(_unfused(name, sizes, suggested["dtype"]))
-    )
-    return Launch(name, "attention", sizes, suggested, instead=(*[unpaged] * (plain != suggested), unfused))
+    return Launch(name, "attention", sizes, own, instead=tuple(instead))
 
 
 def _unfused(name: str, sizes: dict[str, Any], dtype: str) -> Iterator[Launch]:
