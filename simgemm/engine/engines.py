@@ -52,6 +52,12 @@ def _is_compiled() -> bool:
     return is_kept(run_phase)
 
 
+def expect_many_runs() -> None:
+    """The twin will repay its loading, so no time need be spent on simpy to find that out."""
+    global _ops_so_far
+    _ops_so_far = max(_ops_so_far, _OPS_TO_LOAD)
+
+
 def engine_for(ops: int, name: str | None) -> Engine:
     """By default simpy, until this process has run enough ops for the twin to repay its start."""
     global _ops_so_far

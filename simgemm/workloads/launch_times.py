@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from simgemm.cases.case import Case, Layer, read_request
+from simgemm.engine.engines import expect_many_runs
 from simgemm.explore.tuning import best_case
 from simgemm.run.simulation import time_case
 from simgemm.support.errors import SimgemmError
@@ -17,6 +18,7 @@ from simgemm.workloads.chips import Chip
 from simgemm.workloads.launches import Alternative, Launch
 
 _PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n", "k", "m", "nk", "mnk")]
+_MANY_LAUNCHES = 10
 _NO_LINKS = "left out: the arch has no link figures"
 
 
@@ -60,6 +62,8 @@ class Timer:
     def prepare(self, jobs: Iterable[Job]) -> None:
         """Time them all together, and then the stand-ins of those that were refused."""
         waiting = list({job.key: job for job in jobs}.values())
+        if len(waiting) >= _MANY_LAUNCHES:
+            expect_many_runs()
         while needed := {each.key: each for job in waiting for each in self._missing(job)}:
             with progress("workload", len(needed)) as advance:
                 timings = parallel_map(partial(_time, self.tune), list(needed.values()), self.jobs)
