@@ -68,7 +68,7 @@ def main() -> None:
         "files", nargs="*", default=["h100-attention-triton", "h100-attention-torch", "attention-published"]
     )
     options = parser.parse_args()
-    simgemm.estimate(**LONG, engine="compiled")
+    simgemm.estimate(**LONG | {"q_len": 1024}, engine="compiled")
     for name in options.files:
         for kernel, by_shape in sorted(held_out(f"{name}.csv").items()):
             shapes = random.Random(0).sample(list(by_shape.values()), min(options.shapes, len(by_shape)))
