@@ -135,7 +135,9 @@ def sweep_workload(path: Path, layer: Layer, tune: bool, jobs: int | None) -> Wo
 
 def _values(name: str, value: Any) -> list[Any]:
     if name == "fuse" and isinstance(value, str):
-        return [each is True for each in values_of(name, value.lower())]
+        if not set(switches := values_of(name, value.lower())) <= {True, False}:
+            raise SimgemmError(f"fuse = {value!r}. Accepted: true, false, or both.")
+        return switches
     if name != "routing":
         return values_of(name, value, MAX_STEPS)
     parts = value.split(",") if isinstance(value, str) else list(value)

@@ -11,7 +11,8 @@ ROW = "one, 10, 8, 3, 1, 4, 16, 1,"
 def read(tmp_path):
     def gemms(*lines):
         (tmp_path / "net.csv").write_text("\r\n".join(lines))
-        return [(gemm.name, gemm.m, gemm.n, gemm.k) for gemm in read_topology(tmp_path / "net.csv").gemms]
+        launches = read_topology(tmp_path / "net.csv").launches
+        return [(each.name, *map(each.fixed.get, "mnk")) for each in launches]
 
     return gemms
 

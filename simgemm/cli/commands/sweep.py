@@ -107,6 +107,8 @@ def _over_workload(
     paths, values = split_flags(arguments)
     if len(paths) > 1:
         raise SimgemmError(f"Expected one workload file, but got: {' '.join(paths)}.")
+    if values.pop("no-fuse", None):
+        values["fuse"] = False
     check_report(output, arguments, force, plot)
     check_figure_path(plot)
     report = sweep_workload(
