@@ -159,7 +159,9 @@ def attention(name: str, sizes: dict[str, Any], suggested: dict[str, Any]) -> La
     caches: dict[str, dict[str, Any]] = {"": {}}
     if suggested.get("kv_dtype", dtype) != dtype:
         caches["as if its cache had 16 bits"] = {"kv_dtype": None}
-    types = {"": {}} | ({"in f16": {"dtype": "f16"}} if dtype == "bf16" else {})
+    types: dict[str, dict[str, Any]] = {"": {}}
+    if dtype == "bf16":
+        types["in f16"] = {"dtype": "f16"}
     pages: list[tuple[str, dict[str, Any]]] = [("", {"kernel": None})]
     if "page_size" in suggested:
         pages += [("", {"page_size": _LARGE_PAGE_KEYS}), ("on a cache without pages", {"page_size": None})]
