@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from simgemm.kernels import kernel_names
@@ -53,3 +54,16 @@ def test_the_engine_and_the_executor_name_no_chip_or_kernel():
         if owner in ("engine", "values"):
             nodes = ast.walk(ast.parse(path.read_bytes()))
             assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    names = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in modules()
+    }
+    graph = {}
+    for name, path in names.items():
+        nodes = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)]
+        wanted = [(f"{node.module}.{alias.name}", node.module) for node in nodes for alias in node.names]
+        graph[name] = {whole if whole in names else module for whole, module in wanted} & names.keys()
+    assert len(list(TopologicalSorter(graph).static_order())) == len(names)

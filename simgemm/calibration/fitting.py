@@ -20,6 +20,7 @@ from simgemm.calibration.fitted_values import Estimate, estimates_of
 from simgemm.calibration.least_squares import solve
 from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
+from simgemm.calibration.reports import calibration_text
 from simgemm.calibration.residuals import Family, Residuals, can_move
 from simgemm.calibration.validation import Validation, archs_of, nothing_to_use, score
 from simgemm.cases.case import Layer
@@ -66,8 +67,6 @@ class Calibration:
     rounds: int
 
     def __repr__(self) -> str:
-        from simgemm.calibration.reports import calibration_text
-
         return calibration_text(self)
 
     @property

@@ -2,15 +2,39 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from simgemm.calibration.case_tables import is_tiling
 from simgemm.calibration.figures import Figures, ScoredRow
+from simgemm.calibration.fitted_values import Estimate
 from simgemm.views.text import counted, number_text, table, terminal_columns, wrap
 
-if TYPE_CHECKING:
-    from simgemm.calibration.fitting import Calibration
-    from simgemm.calibration.validation import Validation
+
+class Scores(Protocol):
+    problems: list[str]
+    notes: list[str]
+
+    @property
+    def groups(self) -> list[Figures]: ...
+
+    def worst(self, count: int) -> list[ScoredRow]: ...
+
+
+class Fit(Protocol):
+    base: str
+    constants: dict[str, Estimate]
+    sample_rows: int
+    rounds: int
+
+    @property
+    def before(self) -> Scores: ...
+
+    @property
+    def after(self) -> Scores: ...
+
+    @property
+    def undetermined(self) -> list[str]: ...
+
 
 # Each figure's heading, format and meaning.
 COLUMNS = {
@@ -31,12 +55,12 @@ COLUMNS = {
 }
 
 
-def validation_text(validation: "Validation", worst: int = 5) -> str:
+def validation_text(validation: Scores, worst: int = 5) -> str:
     parts = [_figures_text(validation.groups), _worst_text(validation.worst(worst)), _notes_text(validation)]
     return "\n\n".join(filter(None, parts))
 
 
-def calibration_text(calibration: "Calibration") -> str:
+def calibration_text(calibration: Fit) -> str:
     after, estimates = calibration.after, calibration.constants
     constants = [
         (key, each.start, each.value, " to ".join(number_text(end, 3) for end in each.likely), each.remark)
@@ -130,7 +154,7 @@ def _worst_text(rows: Sequence[ScoredRow]) -> str:
     return f"Worst rows\n{table(lines, header, indent=2, width=terminal_columns())}" if lines else ""
 
 
-def _notes_text(validation: "Validation") -> str:
+def _notes_text(validation: Scores) -> str:
     count = len(validation.problems)
     failed = [f"The figures leave out {counted(count, 'row')} that could not run."] if count else []
     return "\n".join(map(_wrapped, [*validation.notes, *failed]))

@@ -13,6 +13,7 @@ from simgemm.calibration.figures import Figures, ScoredRow, group_figures
 from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
 from simgemm.calibration.modelled_rows import predict_rows
+from simgemm.calibration.reports import validation_text
 from simgemm.cases.case import Layer
 from simgemm.cases.names import all_spellings
 from simgemm.support.errors import SimgemmError, unknown
@@ -34,8 +35,6 @@ class Validation:
     by: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        from simgemm.calibration.reports import validation_text
-
         return validation_text(self)
 
     @cached_property
