@@ -89,7 +89,8 @@ class Sweep(Report):
         return list(self)
 
     def rows(self) -> Iterable[dict[str, Any]]:
-        return self._read()
+        # A generator holds on to the sweep, whose scratch file goes with it.
+        yield from self._read()
 
     def plot(self, metric: str = "time_us", kind: str | None = None) -> "Figure":
         """Lines, or a heat map if the sweep has two long axes; `kind` ("lines" or "heatmap") chooses."""

@@ -206,3 +206,8 @@ def test_a_scheduler_that_is_not_there(cli, monkeypatch):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         status, _, err = cli("sweep", *FLAGS, "--stages", "1:2", "--scheduler", address)
     assert (status, "Cannot reach a Dask scheduler" in err) == (2, True)
+
+
+def test_rows_outlive_the_name_of_their_sweep():
+    rows = simgemm.sweep(**FOUR_STEPS | {"k": [64, 128]}, jobs=1).rows()
+    assert [row["k"] for row in rows] == [64, 128]
