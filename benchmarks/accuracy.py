@@ -1,7 +1,7 @@
 """Redraws the figures in docs/accuracy.md and its plot, and stores the baseline that the tests hold to.
 
-python benchmarks/accuracy.py             everything: a few minutes
-python benchmarks/accuracy.py --baseline  only the baseline: a few seconds
+python benchmarks/accuracy.py             everything: about ten minutes
+python benchmarks/accuracy.py --baseline  only the baseline: under a minute
 """
 
 import argparse
@@ -24,6 +24,8 @@ PAGE = ROOT / "docs" / "accuracy.md"
 BASELINE = ROOT / "tests" / "calibration" / "accuracy_baseline.json"
 START, END = "<!-- benchmarks/accuracy.py writes from here -->", "<!-- to here -->"
 SAMPLE_ROWS = 20
+# Their default is the library's own choice, so the model's best says nothing more.
+RULED_BY_CUBLAS = ("h100-sxm", "h200-sxm", "a100-sxm", "b200")
 
 
 def sample_figures(path: Path) -> dict[str, float]:
@@ -64,7 +66,8 @@ def sections(everything: Validation) -> dict[str, str]:
     unknown = [group for group in everything.groups if not group.tiling_known]
     errors = ["mean_error_percent", "p95_error_percent", "bias_percent", "roofline_error_percent"]
     choices = ["tiling_rank_correlation", "pick_loss_percent", "top3_loss_percent"]
-    loose = sorted({row.measured.path for row in everything.scored if not row.measured.tiling_known})
+    unruled = [row.measured for row in everything.scored if row.measured.arch not in RULED_BY_CUBLAS]
+    loose = sorted({row.path for row in unruled if not row.tiling_known})
     tuned = simgemm.validate(*loose, best_tiling=True).groups if loose else []
     libraries = sorted(
         {row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks}

@@ -64,9 +64,8 @@ def score(shapes: list[list[dict[str, str]]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shapes", type=int, default=1000, help="a seeded sample of so many for each kernel")
-    parser.add_argument(
-        "files", nargs="*", default=["h100-attention-triton", "h100-attention-torch", "attention-published"]
-    )
+    timed_here = [f"{card}-attention-{kind}" for card in ("h100", "h200") for kind in ("triton", "torch")]
+    parser.add_argument("files", nargs="*", default=[*timed_here, "attention-published"])
     options = parser.parse_args()
     simgemm.estimate(**LONG | {"q_len": 1024}, engine="compiled")
     for name in options.files:
