@@ -40,7 +40,7 @@ class FittedArch:
             return None
         if table.get("extends") != _as_extended(self.base_name, path):
             return f"it is a fit of another arch, {table.get('extends')}"
-        written = {"format_version", "extends", "description", *map(_key, self.changes)}
+        written = {"format_version", "extends", "description", "simple_tile_side", *map(_key, self.changes)}
         own = [key for key, text in entries.items() if key not in written and 'mark = "fitted"' not in text]
         return f"its {own[0]} would be lost" if own else None
 
@@ -60,6 +60,9 @@ def arch_text(
         "description": f"{base.name}, fitted to {data}",
         **base.changes,
     }
+    # It is never inherited, and the rows that name no tile were fitted with it.
+    if base.simple_tile_side:
+        entries["simple_tile_side"] = base.simple_tile_side
     for key, estimate in estimates.items():
         if estimate.moved:
             source = "; ".join(filter(None, [f"{SHAPES_SOURCE} of {data}", estimate.remark]))
