@@ -117,7 +117,8 @@ class WarpSpecialized(Kernel[SpecializedParams]):
         values = tiling.conventions(chip, given)
         depths = [{"tile_k": 2 * values["tile_k"]}]
         tiles = [dict(each) for each in ranked_tilings(chip, values)[:_TRIED_TILINGS]]
-        return [depths, tiles, [*depths, {"tile_k": values["tile_k"]}], [{"swizzle": 1}, {"swizzle": 4}]]
+        all_depths = [{"tile_k": times * values["tile_k"]} for times in (2, 1, 4, 8)]
+        return [depths, tiles, all_depths, [{"swizzle": 1}, {"swizzle": 4}]]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
