@@ -23,9 +23,16 @@ def test_it_is_for_a_type_that_is_timed_alike(kernel, dtype):
     assert trust(kernel=kernel, dtype=dtype).time.startswith("mean error")
 
 
+def kernel_of(values):
+    """PyTorch's attention rows name no kernel where it ran cuDNN's."""
+    if values.get("op") == "attention" and not values.get("kernel"):
+        return "cudnn-decode" if int(values["q_len"]) == 1 else "cudnn-attention"
+    return values.get("kernel")
+
+
 def test_shipped_figures_name_only_types_that_were_measured():
     rows = ((row.arch, row.values) for row in read_measurements(shipped_files()).rows)
-    measured = {(arch, values.get("kernel"), values["dtype"]) for arch, values in rows}
+    measured = {(arch, kernel_of(values), values["dtype"]) for arch, values in rows}
     for name in shipped("arch"):
         for key, accuracy in load_arch(name).accuracy.items():
             kernel = key.removesuffix("-scaled").removesuffix("-grouped")

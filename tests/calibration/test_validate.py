@@ -98,4 +98,5 @@ def test_best_tiling_tunes_only_rows_whose_tiling_is_unknown(folder):
     case = {"arch": "chip.toml", "m": 32, "n": 32, "k": 256, "tile": "32x32x16"}
     case["set"] = {"dram.latency_cycles": 900, "load.transfers_in_flight": 8}
     known, unknown = simgemm.validate("a.csv", best_tiling=True, **case).rows
-    assert (known["stages"], unknown["stages"]) == (2, 4)
+    # One stage for each transfer that can be in flight hides the most latency.
+    assert (known["stages"], unknown["stages"]) == (2, 8)

@@ -118,4 +118,4 @@ def test_the_h200_differs_from_the_h100_only_in_its_memory():
     h100, h200 = (run(arch=arch).resolved.arch.numbers() for arch in ("h100-sxm", "h200-sxm"))
     changed = {key for key in h100 if h100[key] != h200[key]}
     own = ("l2.gb_per_s", "l2.capacity_bytes", "dram.gb_per_s", "l2.uneven_cores", "gpc.uneven_cores")
-    assert changed == {f"memory.{key}" for key in own}
+    assert changed == {f"memory.{key}" for key in own} | {"board.memory_bytes"}

@@ -14,7 +14,11 @@ LIMITS = {
     "A case": [
         "operators.values.MAX_DIMENSION",
         "operators.values.MAX_BATCH",
+        "operators.values.MAX_LIST",
         "operators.gemm.MAX_SPLITS",
+        "operators.values.MAX_BATCH",
+        "operators.attention.MAX_SPLITS",
+        "kernels.shared.attention.dealing.MAX_DEALT_TILES",
         "program.program.MAX_WORK_ITEMS",
         "kernels.user.watcher.MAX_WRITTEN_OPS",
         "program.phase.MAX_RING_SLOTS",
@@ -108,7 +112,7 @@ def test_extreme_shapes_get_a_time_below_the_peak(arch, sizes):
 
 def test_an_odd_pitch_on_the_s5000_runs_unless_a_configuration_is_named():
     case = {"arch": "mtt-s5000", "m": 256, "n": 64, "k": 9}
-    assert "loads by threads" in simgemm.estimate(**case).trust.time
+    assert "not measured with loads = threads" in simgemm.estimate(**case).trust.time
     assert simgemm.tune(**case).legal > 1
     with pytest.raises(simgemm.SimgemmError, match="k = 9 must be a multiple of 2"):
         simgemm.estimate(**case, tile="128x64x64")

@@ -64,7 +64,7 @@ MISTAKES = {
         "Deadlock: the agent 'main' waits for 'acc free'",
     ),
     "next tile": (", signal=acc.free", "", "agent.wait", "its waits number 2 and its signals 0"),
-    "function": (DRAIN, 'agent.vector("vector", "relu", [acc[0]], acc[0])', "relu", "function 'relu'"),
+    "function": (DRAIN, 'agent.vector("vector", "mish", [acc[0]], acc[0])', "mish", "function 'mish'"),
     "arguments": (DRAIN, 'agent.vector("vector", "add", [acc[0]], acc[0])', '"add"', "2 slots, not 1"),
     "counter equals": (DRAIN, looped("1 if counter == 0 else 2"), "tile.loop", "all its iterations"),
     "counter as truth": (DRAIN, looped("1 if counter else 2"), "tile.loop", "all its iterations"),

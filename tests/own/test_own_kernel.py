@@ -122,7 +122,8 @@ def test_a_file_from_notepad_runs():
 
 
 def test_tune_finds_the_best_of_its_space():
-    times = [simgemm.estimate(**CASE, tile_k=k, stages=s).time_us for k in (16, 32, 64) for s in range(1, 5)]
+    # Its space ends at 4 stages, where the best lies, so the search goes on past that.
+    times = [simgemm.estimate(**CASE, tile_k=k, stages=s).time_us for k in (16, 32, 64) for s in range(1, 9)]
     best = simgemm.tune(**CASE)[0]
     assert best.time_us == min(times) == simgemm.estimate(**best.case).time_us
 
@@ -148,6 +149,9 @@ def test_the_checks_pass_a_subclass_of_a_shipped_kernel(scenario, changes):
     case = resolve(*python_layers(scenario, changes))
     own = guarded(type("Own", (case.request.family,), {"__module__": __name__}))
     assert own.is_guarded
+    if case.request.family.trials(case.request.problem, case.request.arch, {}):
+        # Only a shipped kernel's default is chosen by trials.
+        changes = changes | case.kernel.params.model_dump()
     assert (
         resolve(*python_layers(scenario, changes | {"kernel": own})).program.op_count == case.program.op_count
     )

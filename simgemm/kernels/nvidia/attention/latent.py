@@ -1,13 +1,14 @@
 """FlashMLA's block: two warp groups with no producer. Each has every other page and half of the output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from simgemm.kernels.nvidia.attention.family import GROUP_ROWS, MMA_DEPTH, AttentionKernel
 from simgemm.kernels.shared.attention.combining import Partials
-from simgemm.kernels.shared.attention.recurrence import SHRINK, TOP, TOTALS, Recurrence
+from simgemm.kernels.shared.attention.recurrence import SHRINK, TOP, TOTALS, Recurrence, Steps
 from simgemm.kernels.shared.attention.row_sums import RowSums, butterfly, by_lane, one_by_one
 from simgemm.kernels.shared.attention.softmax import OnlineSoftmax
 from simgemm.numerics.formats import Array
@@ -36,6 +37,11 @@ class _SharedTop(Recurrence):
 
     follows: bool = False
     """The second group of a pair shrinks by both groups' factors at once."""
+
+    @cached_property
+    def steps(self) -> Steps:
+        plain = Recurrence.steps.func(self)
+        return Steps(*(replace(each, optional_reads=each.optional_reads + 1) for each in plain))
 
     def raise_top(self, site: Site, state: Array, scores: Array, *peers: Array) -> Array:
         return super().raise_top(site, np.hstack((peers[0][:, TOP], state[:, TOP.stop :])), scores)
