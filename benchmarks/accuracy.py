@@ -1,6 +1,6 @@
 """Redraws the figures in docs/accuracy.md and its plot, and stores the baseline that the tests hold to.
 
-python benchmarks/accuracy.py             everything: about ten minutes
+python benchmarks/accuracy.py             everything: about half an hour
 python benchmarks/accuracy.py --baseline  only the baseline: under a minute
 """
 
@@ -61,7 +61,7 @@ def markdown(groups: list[Figures], names: list[str]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def sections(everything: Validation) -> dict[str, str]:
+def sections(everything: Validation, sample: int | None) -> dict[str, str]:
     known = [group for group in everything.groups if group.tiling_known]
     unknown = [group for group in everything.groups if not group.tiling_known]
     errors = ["mean_error_percent", "p95_error_percent", "bias_percent", "roofline_error_percent"]
@@ -72,10 +72,12 @@ def sections(everything: Validation) -> dict[str, str]:
     libraries = sorted(
         {row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks}
     )
-    defaults = simgemm.validate(*libraries, default_tiling=True).groups if libraries else []
+    defaults = simgemm.validate(*libraries, default_tiling=True, sample=sample and sample // 6).groups
+    # A sample leaves each shape a few tilings, among which any pick looks good.
+    contests = [] if sample else [group for group in known if group.pick_loss_percent is not None]
     tables = {
         "Time, with the tiling known": (known, [*errors, "rank_correlation", "busy_error_points"]),
-        "Choosing a tiling": ([group for group in known if group.pick_loss_percent is not None], choices),
+        "Choosing a tiling": (contests, choices),
         "cuBLAS from the shape alone": (defaults, errors),
         "Tiling unknown, beside the kernel's default": (unknown, [*errors, "power_error_percent"]),
         "Tiling unknown, beside the model's best": (
@@ -102,7 +104,11 @@ def main() -> None:
     if arguments.baseline:
         return
     everything = simgemm.validate(sample=arguments.sample)
-    parts = [f"## {title}\n\n{table}" for title, table in sections(everything).items()]
+    parts = [f"## {title}\n\n{table}" for title, table in sections(everything, arguments.sample).items()]
+    if arguments.sample:
+        parts.append(
+            f"The larger files are sampled: `python benchmarks/accuracy.py --sample {arguments.sample}`."
+        )
     if everything.problems:
         parts.append(f"The tables leave out {len(everything.problems)} rows that could not run.")
         print(*everything.problems[:10], sep="\n")

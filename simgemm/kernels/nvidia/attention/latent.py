@@ -40,8 +40,7 @@ class _SharedTop(Recurrence):
 
     @cached_property
     def steps(self) -> Steps:
-        plain = Recurrence.steps.func(self)
-        return Steps(*(replace(each, optional_reads=each.optional_reads + 1) for each in plain))
+        return Steps(*(replace(each, optional_reads=each.optional_reads + 1) for each in super().steps))
 
     def raise_top(self, site: Site, state: Array, scores: Array, *peers: Array) -> Array:
         return super().raise_top(site, np.hstack((peers[0][:, TOP], state[:, TOP.stop :])), scores)
