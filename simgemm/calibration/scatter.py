@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BAND = 0.1
-_MAX_PANELS = 24
+_MAX_PANELS = 48
 # By whether the tiling is known and the row was fitted. The most telling rows are drawn last.
 _SERIES: dict[tuple[bool, bool], tuple[str, dict[str, Any]]] = {
     (False, True): ("tiling unknown, fitted", {"color": GREY, "marker": "+"}),
