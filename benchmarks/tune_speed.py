@@ -1,8 +1,8 @@
-"""Times `tune` on 4096^3 for every kernel, and compares its pick with an exhaustive search's.
+"""Times `tune` on 4096^3 for every GEMM kernel, and compares its pick with an exhaustive search's.
 
     python benchmarks/tune_speed.py [KERNEL ...]
 
-Targets: at most 2 s, and a pick within 1% of the best. Seconds are CPU time in one process.
+Seconds are CPU time in one process.
 """
 
 import sys
@@ -10,6 +10,7 @@ import time
 
 import simgemm
 from simgemm.arch import load_arch
+from simgemm.kernels import kernel_named
 from simgemm.views.text import table
 
 CHIPS = (
@@ -29,7 +30,7 @@ def main() -> None:
     for name in CHIPS:
         arch = load_arch(name)
         for kernel in sorted({arch.default_kernel, *arch.kernels}):
-            if sys.argv[1:] and kernel not in sys.argv[1:]:
+            if "gemm" not in kernel_named(kernel).ops or kernel not in (sys.argv[1:] or [kernel]):
                 continue
             case = {"arch": name, "kernel": kernel, "m": 4096, "n": 4096, "k": 4096, "jobs": 1}
             if (name, kernel) == ("mtt-s5000", "mutlass-two-stage"):
