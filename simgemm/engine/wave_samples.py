@@ -41,7 +41,12 @@ def survey_of_all(replayed: Survey, replayed_waves: int) -> tuple[Survey, Array]
         waves = (starts[:, None] + np.arange(length)).ravel()
         weights[length:-length] = middle / (len(waves) - 2 * length)
     survey = Survey(phase, replayed.table, phase.schedule(waves))
-    return survey, weights[np.searchsorted(waves, survey.schedule.wave)]
+    weight = weights[np.searchsorted(waves, survey.schedule.wave)]
+    if phase.work.is_ragged and (sampled := weight > 1).any():
+        # A few chunks may miss the deepest groups, so hold the weights to the phase's known ops.
+        ops = survey.ops * weight
+        weight[sampled] *= (phase.op_count - ops[~sampled].sum()) / ops[sampled].sum()
+    return survey, weight
 
 
 def repeats_cleanly(survey: Survey) -> bool:

@@ -75,3 +75,9 @@ def test_a_deadlock_that_takes_many_tiles_to_show_is_not_folded_away():
     bench.phase.each_tile(lambda tile: bench.mma(tile.agent(), wait=credit))
     with pytest.raises(simgemm.SimgemmError, match="waits for 'credit'"):
         run_program(bench.program, True)
+
+
+def test_groups_of_unequal_depth_count_in_proportion():
+    depths = (48, 64, 368, 256, 176, 160, 608, 64, 32, 64)
+    error, folded = difference(arch="toy", op="grouped", m=464, n=12688, group_depths=depths, l2="warm")
+    assert folded and error < MEAN
