@@ -11,7 +11,7 @@ from simgemm.numerics.formats import Array
 from simgemm.support.errors import unknown
 
 # simpy runs about so many ops in the time that it takes to load the twin, and to compile it.
-_OPS_TO_LOAD, _OPS_TO_COMPILE = 8_000, 100_000
+_OPS_TO_LOAD, _OPS_TO_COMPILE = 4_000, 100_000
 
 _ops_so_far = 0
 
