@@ -1,6 +1,7 @@
 """Map a function over items on all cores."""
 
 import os
+import pickle
 import signal
 import threading
 import time
@@ -87,6 +88,7 @@ def _in_workers(
     function: Callable[[Item], Value], items: Iterator[Item], jobs: int, batch_size: int
 ) -> Iterator[Value]:
     import loky
+    from loky.backend.reduction import dumps
 
     global _idle_since
     pool = loky.get_reusable_executor(
@@ -96,8 +98,9 @@ def _in_workers(
     try:
         while True:
             while len(running) < jobs * _BATCHES_AHEAD and (batch := list(islice(items, batch_size))):
+                work = bytes(dumps((function, batch)))
                 with _interrupts_held():
-                    running.append(pool.submit(_run_batch, function, batch, os.getcwd()))
+                    running.append(pool.submit(_run_batch, work, os.getcwd()))
             if not running:
                 break
             values = running[0].result()
@@ -138,6 +141,8 @@ def _follow(parent: int) -> None:
     os._exit(1)
 
 
-def _run_batch(function: Callable[[Item], Value], batch: list[Item], folder: str) -> list[Value]:
-    os.chdir(folder)  # A reused worker must see relative paths as its parent does now.
+def _run_batch(work: bytes, folder: str) -> list[Any]:
+    # A reused worker must see relative paths as its parent does now, and unpickling may already read files.
+    os.chdir(folder)
+    function, batch = pickle.loads(work)
     return [function(item) for item in batch]

@@ -2,11 +2,12 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from simgemm import SimgemmError
-from simgemm.support.workers import job_count, parallel_map
+from simgemm.support.workers import _in_workers, job_count, parallel_map
 
 UNGUARDED_SCRIPT = """
 import itertools, os, time
@@ -49,3 +50,15 @@ def test_a_bad_job_count_is_refused(monkeypatch):
     monkeypatch.setenv("SIMGEMM_JOBS", "0")
     with pytest.raises(SimgemmError, match="SIMGEMM_JOBS = '0'"):
         job_count()
+
+
+def test_a_reused_worker_unpickles_its_work_in_the_present_folder(tmp_path, monkeypatch):
+    class ReadsWhenUnpickled:
+        def __reduce__(self):
+            return Path.read_text, (Path("name"),)
+
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        Path("name").write_text(name)
+        assert list(_in_workers(str, iter([ReadsWhenUnpickled()] * 4), 2, 1)) == [name] * 4
