@@ -105,10 +105,11 @@ TIMES = ("issue", "start", "release", "end")
 
 def rescale(rows: Array, factor: float, offset: float) -> None:
     """Change the unit and the origin of all four times in place, a cacheful of rows at a time."""
+    times = rows.view(np.float64).reshape(len(rows), ROW.itemsize // 8)[:, : len(TIMES)].T
     for first in range(0, len(rows), 2048):
-        part = rows[first : first + 2048]
-        for name in TIMES:
-            part[name] = part[name] * factor + offset
+        part = times[:, first : first + 2048]
+        # Without an order, numpy would loop innermost over the four times.
+        np.add(np.multiply(part, factor, order="C"), offset, out=part, order="C")
 
 
 class Lowered(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 
 from simgemm.engine.lowered import (
     BLOCK,
-    ISSUE,
     NONE,
     RECORDS,
     Code,
@@ -43,17 +42,17 @@ def lower(plan: Plan, traffic: Traffic, start_cycles: float) -> tuple[Lowered, f
     link_of = _numbered(cores.copy)
     weight_of = np.maximum(np.rint(cores.link_weight * _WEIGHT_STEPS), 1) / _WEIGHT_STEPS
     flat, shares = table.flat, traffic.for_streams(len(table.streams)).copy()
-    ops, timed_signals = int(tiles.ops.sum()), 0
+    runs = tiles.stretch_runs()
+    ops, timed_signals = int(runs[flat.op_stretch].sum()), 0
     if any(timed := [bool(each.pieces or each.latency_cycles) for each in table.semaphores]):
         signals = np.array(timed)[flat.flags[:, 0].astype(int)] * flat.flag_signals
-        timed_signals = int(tiles.totals(flat.flag_stretch, signals[None]).sum())
+        timed_signals = int(signals @ runs[flat.flag_stretch])
 
     # No run outlasts all its instructions one after another, so ticks this fine cannot overflow.
     latency, slowdown = shares[:, :, -2:].max(axis=(0, 1)).tolist()
     on_links = flat.link_cycles.sum(axis=(1, 2)) * flat.of_ops("fetch_steps") * max(weight_of.max(), 1)
-    lengths = flat.code[:, 0].copy()
-    lengths[flat.code[:, 1] == ISSUE] += flat.of_ops("hold") * slowdown + flat.of_ops("latency") + on_links
-    longest = start_cycles + tiles.totals(flat.code_stretch, lengths[None]).sum() + 1
+    lengths = flat.of_ops("hold") * slowdown + flat.of_ops("latency") + on_links
+    longest = start_cycles + flat.code[:, 0] @ runs[flat.code_stretch] + lengths @ runs[flat.op_stretch] + 1
     longest += ops * (latency + max(pipe.issue_cycles for pipe in pipes))
     longest += timed_signals * max((each.latency_cycles for each in table.semaphores), default=0)
     agents = len(cores.number) * phase.resident * len(table.agents)

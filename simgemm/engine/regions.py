@@ -1,6 +1,6 @@
 """The regions of global memory that a phase's tiles ask for, in the order that a cache would see them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from simgemm.numerics.formats import Array
 
 _SLICES = 8
 """Tiles whose extents differ keep step only roughly, so their regions are cut up and visited in turn."""
-_MIXERS = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D])
+_MIXERS = (0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D)
 
 
 class Requests(NamedTuple):
@@ -34,28 +34,43 @@ def requests_of(survey: Survey, streams: list[Stream]) -> Requests:
     regions = np.zeros((8, len(streams), tiles), np.int64)
     regions[cache.ROUND], regions[cache.TILE] = survey.schedule.wave, np.arange(tiles)
     sizes: Array = np.empty(asked.shape)
-    pitches = np.ones((2, len(streams), 1), np.int64)
-    for number, stream in enumerate(streams):
-        sizes[number] = _place(survey, stream, regions[:, number], pitches[:, number])
-    sizes = np.minimum(sizes, asked)
-    stored = np.array([is_stored for _, is_stored in streams], np.int64)
+    stored = [is_stored for _, is_stored in streams]
     # Within a round stores come first, so that what another block reads back is there.
-    order = np.argsort(-stored, kind="stable")
-    table, which = regions[:, order].reshape(8, -1), np.repeat(order, tiles)
-    sizes, pitches, slices = sizes[order].ravel(), pitches[:, which, 0], 1
-    if open_axes:
-        walked = np.array([_walked_side(stream, open_axes) for stream in streams])[which]
-        table, which, sizes, pitches = _sliced(table, which, sizes, pitches, walked)
-        slices = _SLICES
-    cells = (table[cache.MATRIX], table[cache.TOP] // pitches[0], table[cache.LEFT] // pitches[1])
-    table[cache.CELL] = (_MIXERS @ np.array(cells)) >> 8
-    kept = np.flatnonzero(sizes)
-    kept = kept[np.argsort(table[cache.ROUND, kept], kind="stable")]
-    return Requests(np.ascontiguousarray(table[:, kept]), which[kept], sizes[kept], stored, slices, asked)
+    order = sorted(range(len(streams)), key=lambda number: not stored[number])
+    # For each stream, what a step to the next slice adds to each row; for each region, its slices.
+    strides, slices = np.zeros((8, len(streams)), np.int64), np.ones(asked.shape, np.int64)
+    for place, number in enumerate(order):
+        region = regions[:, place]
+        sizes[place], pitches = _place(survey, streams[number], region)
+        if (side := _walked_side(streams[number], open_axes)) is not None:
+            slices[place], pitches[side] = _first_slice(region, side, pitches[side])
+            strides[[cache.TOP + 2 * side, cache.BOTTOM + 2 * side], place] = pitches[side]
+            strides[cache.CELL, place] = _MIXERS[1 + side]
+        region[cache.CELL] = (
+            region[cache.MATRIX] * _MIXERS[0]
+            + region[cache.TOP] // pitches[0] * _MIXERS[1]
+            + region[cache.LEFT] // pitches[1] * _MIXERS[2]
+        )
+    sizes, rounds_a_wave = np.minimum(sizes, asked[order]) / slices, _SLICES if open_axes else 1
+    # By wave and slice, then by stream and tile. numpy sorts narrow numbers in linear time.
+    step, source = np.nonzero(np.arange(rounds_a_wave)[:, None] < (slices * (sizes > 0)).ravel())
+    rounds = regions[cache.ROUND].ravel()[source] * rounds_a_wave + step
+    by_round = rounds.astype(np.min_scalar_type(survey.schedule.wave[-1] * _SLICES + _SLICES)).argsort(
+        kind="stable"
+    )
+    source, step = source[by_round], step[by_round]
+    table, place = regions.reshape(8, -1).take(source, axis=1), source // tiles
+    for row in strides.any(axis=1).nonzero()[0]:
+        table[row] += strides[row][place] * step
+    table[cache.ROUND] = rounds[by_round]
+    table[cache.CELL] >>= 8
+    return Requests(
+        table, np.array(order)[place], sizes.ravel()[source], np.array(stored, np.int64), rounds_a_wave, asked
+    )
 
 
-def _place(survey: Survey, stream: Stream, region: Array, pitches: Array) -> Array:
-    """Fill in each tile's region of one tensor and the widest extents, and return the regions' bytes."""
+def _place(survey: Survey, stream: Stream, region: Array) -> tuple[Array, list[int]]:
+    """Fill in each tile's region of one tensor. Returns the regions' bytes, and their widest extents."""
     (tensor, is_stored), columns = stream, survey.schedule.items.columns
     tensors = list(survey.phase.program.tensors)
     number = tensors.index(tensor.name) if tensor.name in tensors else len(tensors)
@@ -67,7 +82,8 @@ def _place(survey: Survey, stream: Stream, region: Array, pitches: Array) -> Arr
     elif tensor.planes > 1:
         matrix = matrix * tensor.planes
     region[cache.MATRIX] = matrix * (len(tensors) + 1) + number
-    size = np.full(len(matrix), tensor.format.bytes * planes)
+    size: Any = tensor.format.bytes * planes
+    pitches = []
     for side, (axis, group) in enumerate(zip(tensor.axes, tensor.groups, strict=True)):
         first, stop = region[cache.TOP + 2 * side], region[cache.BOTTOM + 2 * side]
         if axis == "1" or tensor.per_block:
@@ -78,31 +94,22 @@ def _place(survey: Survey, stream: Stream, region: Array, pitches: Array) -> Arr
             if group > 1:
                 first //= group
                 stop[:] = -(-stop // group)
-        size *= (extent := stop - first)
-        pitches[side] = max(extent.max(), 1)
-    return size
+        size = size * (extent := stop - first)
+        pitches.append(max(int(extent.max()), 1))
+    return size, pitches
 
 
-def _walked_side(stream: Stream, open_axes: str) -> int:
+def _walked_side(stream: Stream, open_axes: str) -> int | None:
     tensor, _ = stream
-    return next((side for side in (1, 0) if tensor.axes[side] in open_axes and not tensor.per_block), -1)
+    return next((side for side in (1, 0) if tensor.axes[side] in open_axes and not tensor.per_block), None)
 
 
-def _sliced(regions: Array, streams: Array, sizes: Array, pitches: Array, side: Array) -> tuple[Array, ...]:
-    """Cut regions along their open axis, on a grid that is the same for all of them."""
-    every, cut = np.arange(len(sizes)), side >= 0
-    side = np.maximum(side, 0)
-    pitch = -(-pitches[side, every] // _SLICES)
-    first, stop = (regions[row + 2 * side, every] for row in (cache.TOP, cache.BOTTOM))
+def _first_slice(region: Array, side: int, widest: int) -> tuple[Array, int]:
+    """Cut regions down to their first slice, on one grid for all. Returns their slices, and its pitch."""
+    first, stop = region[cache.TOP + 2 * side], region[cache.BOTTOM + 2 * side]
+    pitch = -(-widest // _SLICES)
     first_cell = (first + pitch // 2) // pitch
-    cells = np.where(cut, np.clip((stop + pitch // 2) // pitch - first_cell, 1, _SLICES), 1)
-    source = np.repeat(every, cells)
-    step = np.arange(len(source)) - (np.cumsum(cells) - cells)[source]
-    parts, pitches = regions[:, source], pitches[:, source]
-    parts[cache.ROUND] = parts[cache.ROUND] * _SLICES + step
-    rows = np.flatnonzero(cut[source])
-    own, start = source[rows], (first_cell[source] + step) * pitch[source]
-    parts[cache.TOP + 2 * side[own], rows] = start[rows]
-    parts[cache.BOTTOM + 2 * side[own], rows] = start[rows] + pitch[own]
-    pitches[side[own], rows] = pitch[own]
-    return parts, streams[source], (sizes / cells)[source], pitches
+    slices = np.minimum(np.maximum((stop + pitch // 2) // pitch - first_cell, 1), _SLICES)
+    first[:] = first_cell * pitch
+    stop[:] = first + pitch
+    return slices, pitch

@@ -23,6 +23,7 @@ NO_STREAM = 0
 """The stream of ops that name their own level: it reaches every level, at no latency."""
 
 _K = AXES.index("k")
+_OP_FIELDS = {name: place for place, name in enumerate(PricedOp._fields)}
 _Row = tuple[float, ...]
 
 
@@ -40,8 +41,8 @@ class Stretch(NamedTuple):
     script: int
     agent: int
     repeats: int
-    counts: tuple[Index, ...]
-    """Of the loops around them whose counts are columns. `repeats` covers the others."""
+    nest: int
+    """The number of the loops around them whose counts are columns. `repeats` covers the others."""
 
 
 class Flat(NamedTuple):
@@ -58,9 +59,11 @@ class Flat(NamedTuple):
     """ops x levels x (its time alone there, that of its runs past the edge)"""
     level_bytes: Array
     inside_bytes: Array
+    stretches: Array
+    """The fields of `Stretch` x stretches"""
 
     def of_ops(self, field: str) -> Array:
-        return self.ops[:, PricedOp._fields.index(field)]
+        return self.ops[:, _OP_FIELDS[field]]
 
 
 class ScriptTable:
@@ -70,6 +73,7 @@ class ScriptTable:
         self.arch = arch = phase.program.arch
         self.entries: list[dict[int, int]] = []
         self.stretches: list[Stretch] = []
+        self.nests: dict[tuple[Index, ...], int] = {(): 0}
         self.agents: dict[str, int] = {}
         self.semaphores: dict[Semaphore, int] = {}
         self.streams: dict[Stream | None, int] = {None: NO_STREAM}
@@ -101,7 +105,7 @@ class ScriptTable:
             for name, body in script.agents.items():
                 agent = self.agents.setdefault(name, len(self.agents))
                 self.entries[-1][agent] = len(self._code)
-                self._add(body, name, Stretch(number, agent, 1, ()), 0, END, NONE)
+                self._add(body, name, Stretch(number, agent, 1, 0), 0, END, NONE)
             vars(self).pop("flat", None)
         return self._numbers[script]
 
@@ -123,6 +127,7 @@ class ScriptTable:
             by_level[:, :, 1:],
             by_level[:, :, 0],
             inside_bytes,
+            _matrix(self.stretches, len(Stretch._fields)).astype(np.int64).T,
         )
 
     @property
@@ -169,7 +174,8 @@ class ScriptTable:
             elif type(each) is Loop:
                 head, count, column = len(code), each.count, NONE
                 if isinstance(count, Index):
-                    inner = within._replace(counts=(*within.counts, count))
+                    nest = (*list(self.nests)[within.nest], count)
+                    inner = within._replace(nest=self.nests.setdefault(nest, len(self.nests)))
                     count, column = 0, self.columns.setdefault((count, NONE), len(self.columns))
                 else:
                     inner = within._replace(repeats=within.repeats * count)

@@ -1,6 +1,7 @@
 """Where an element of a matrix lies in memory, as nested shapes and strides."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
@@ -71,7 +72,7 @@ class Layout:
     @property
     def span(self) -> int:
         """The elements of storage that it needs."""
-        return 1 + sum((size - 1) * step for size, step in _pairs(self.shape, self.stride))
+        return 1 + sum((size - 1) * step for parts in self._parts for size, step in parts)
 
     def offsets(self, *ranges: range) -> Array:
         """The offsets of a block of elements; of all of them if no ranges are given."""
@@ -82,8 +83,8 @@ class Layout:
     def runs(self, *extents: int) -> tuple[int, int, int]:
         """A block's contiguous runs: how many, the elements in each, and the pitch between them."""
         covered = []
-        for shape, stride, extent in zip(self.shape, self.stride, extents, strict=True):
-            for size, step in _pairs(shape, stride):
+        for parts, extent in zip(self._parts, extents, strict=True):
+            for size, step in parts:
                 covered.append((step, min(size, extent)))
                 extent = ceil_div(extent, size)
         count, length, pitch = 1, 1, 0
@@ -95,9 +96,14 @@ class Layout:
                 pitch = pitch or step
         return count, length, pitch
 
+    @cached_property
+    def _parts(self) -> list[list[tuple[int, int]]]:
+        """For each axis, the size and the stride of its parts."""
+        return list(map(_pairs, self.shape, self.stride))
+
     def _along(self, axis: int, coordinate: Any) -> Any:
         offset = 0
-        for size, step in _pairs(self.shape[axis], self.stride[axis]):
+        for size, step in self._parts[axis]:
             coordinate, part = divmod(coordinate, size)
             offset = offset + part * step
         return offset

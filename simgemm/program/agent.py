@@ -208,12 +208,29 @@ class Agent:
         shape: Shape | None = None,
     ) -> Op:
         draft = self._draft
-        origin, size, inside = zip(*map(_place, spans, shape or draft.shape), strict=True)
+        extents = shape or draft.shape
+        origin: list[Position] = [0, 0, 0, 0]
+        size, inside = list(extents[:4]), list(extents[:4])
+        for axis, span in enumerate(spans):
+            if span is None:
+                continue
+            try:
+                start, length = span
+            except (TypeError, ValueError):
+                raise SimgemmError(
+                    "An op's m, n and k are each a pair (start, length), such as k=(64, 32)."
+                ) from None
+            # What is inside the tile is judged at the loops' first iteration.
+            first, extent = start.constant if isinstance(start, Index) else start, size[axis]
+            origin[axis], size[axis], inside[axis] = start, length, length
+            if extent != OPEN and (first < 0 or first + length > extent):
+                inside[axis] = max(0, min(first + length, extent) - max(first, 0))
         if min(size) < 1:
-            size, inside = _without_unused_axes(label, size, (*reads, writes)), tuple(map(abs, inside))
+            size, inside = _without_unused_axes(label, size, (*reads, writes)), list(map(abs, inside))
         waits = (wait,) if isinstance(wait, Semaphore) else tuple(wait)
         signals = (signal,) if isinstance(signal, Semaphore) else tuple(signal)
-        return Op(kind, pipe, size, origin, inside, reads, writes, waits, signals, draft.loop_counts, label)
+        box = tuple(size), tuple(origin), tuple(inside)
+        return Op(kind, pipe, *box, reads, writes, waits, signals, draft.loop_counts, label)
 
     def _issue(self, op: Op) -> None:
         self._draft.ops.append(op)
@@ -231,25 +248,7 @@ def _held_by(slot: Slot) -> Tensor:
     return slot.ring.holds
 
 
-def _place(span: Span, extent: int) -> tuple[Position, int, int]:
-    """A span's start and length, and how much of it is inside the tile at the loop's first iteration."""
-    if span is None:
-        return 0, extent, extent
-    try:
-        start, length = span
-    except (TypeError, ValueError):
-        raise SimgemmError(
-            "An op's m, n and k are each a pair (start, length), such as k=(64, 32)."
-        ) from None
-    if extent == OPEN:
-        return start, length, length
-    first = start.constant if isinstance(start, Index) else start
-    if first >= 0 and first + length <= extent:
-        return start, length, length
-    return start, length, max(0, min(first + length, extent) - max(first, 0))
-
-
-def _without_unused_axes(label: str, size: tuple[int, ...], slots: Iterable[Slot | None]) -> tuple[int, ...]:
+def _without_unused_axes(label: str, size: list[int], slots: Iterable[Slot | None]) -> list[int]:
     """An open or empty axis needs no span in an op whose slots do not lie along it."""
     used = "".join(slot.axes for slot in slots if isinstance(slot, Slot))
     for axis, length in zip(AXES, size, strict=True):
@@ -259,4 +258,4 @@ def _without_unused_axes(label: str, size: tuple[int, ...], slots: Iterable[Slot
                 f"The op {label!r} needs a length of at least 1 along {axis}, which {problem}. Give "
                 f"{axis}=(start, length)."
             )
-    return tuple(max(length, 1) for length in size)
+    return [max(length, 1) for length in size]

@@ -12,7 +12,8 @@ Columns = Mapping[str, Any]
 """The columns of one tile, or of many as arrays."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# Never changed, but not frozen either: kernels make thousands, and freezing triples the cost of each.
+@dataclass(slots=True, eq=False)
 class Index:
     """A constant plus multiples of loop counters and columns, such as `step * 64 + 128`."""
 

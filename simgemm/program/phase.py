@@ -11,7 +11,7 @@ import numpy as np
 from simgemm.numerics.formats import Array, format_named
 from simgemm.operators import OperatorT
 from simgemm.program.declarations import Declarations
-from simgemm.program.index import repeats
+from simgemm.program.index import Position, repeats
 from simgemm.program.ops import Op, Ring, Semaphore
 from simgemm.program.script import Script, Shape
 from simgemm.program.tile import Tile
@@ -142,9 +142,9 @@ class Phase(Generic[OperatorT]):
         position = step * self.blocks + block
         row, column = np.nonzero((block < self.blocks) & (position < self.work.count))
         found = Schedule(
-            self.work.locate(position[row, column]), waves[row], lanes[column], block[row, column]
+            self.work.located(position[row, column]), waves[row], lanes[column], block[row, column]
         )
-        return found if (real := found.items.real).all() else found.take(real)
+        return found if (real := found.items.real).all() else found.take(real.nonzero()[0])
 
     def tiles_of_blocks(self, blocks: Sequence[int], most: int | None = None) -> Schedule:
         """The tiles of these blocks, as if each ran no more than `most`."""
@@ -189,13 +189,17 @@ class Phase(Generic[OperatorT]):
                 for op in scripts[shape].ops
             }
         runs: Counter[Op] = Counter()
-        for shape, items in self.work.by_shape():
-            ops = self.script(shape).ops
-            totals = {
-                counts: int(np.broadcast_to(repeats(counts, items.columns), len(items)).sum())
-                for counts in {op.loop_counts for op in ops}
-            }
-            runs.update({op: totals[op.loop_counts] for op in ops})
+        for items in self.work.in_parts():
+            shapes, which = items.shapes(self.work.open_axes)
+            trips: dict[tuple[Position, ...], Any] = {}
+            for number, shape in enumerate(shapes):
+                ops, own = self.script(shape).ops, which == number
+                totals = {}
+                for counts in {op.loop_counts for op in ops}:
+                    if counts not in trips:
+                        trips[counts] = repeats(counts, items.columns)
+                    totals[counts] = int((trips[counts] * own).sum())
+                runs.update({op: totals[op.loop_counts] for op in ops})
         return runs
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -17,9 +17,10 @@ from simgemm.support.integers import ceil_div
 TileOrder = Callable[[Array, int, int], tuple[Array, Array]]
 """From positions in the order, and the grid's rows and columns, to each position's row and column."""
 
-_CHUNK = 1 << 18
+_CHUNK, _MOST_KEPT_ROWS = 1 << 18, 1 << 15
 _ZERO_BY_DEFAULT = ("batch", "m0", "n0", "k0", "v0", "plane", "variant", "shared")
 """`shared` chooses the one matrix of an operand that all batches share."""
+_WITH_DEFAULTS = {*_ZERO_BY_DEFAULT, "v"}
 
 
 class Items:
@@ -31,8 +32,11 @@ class Items:
     """
 
     def __init__(self, /, **columns: Array) -> None:
-        zeros = np.zeros_like(columns["m"])
-        self.columns = dict.fromkeys(_ZERO_BY_DEFAULT, zeros) | {"v": zeros + 1} | columns
+        self.columns = columns
+        if not columns.keys() >= _WITH_DEFAULTS:
+            zeros = np.zeros_like(columns["m"])
+            self.columns = dict.fromkeys(_ZERO_BY_DEFAULT, zeros) | {"v": zeros + 1} | columns
+        self._shapes: dict[str, tuple[list[Shape], Array]] = {}
 
     def __getattr__(self, name: str) -> Array:
         if name == "columns" or name not in self.columns:
@@ -40,7 +44,7 @@ class Items:
         return self.columns[name]
 
     def __len__(self) -> int:
-        return len(self.m)
+        return len(self.columns["m"])
 
     @property
     def real(self) -> Array:
@@ -65,12 +69,14 @@ class Items:
 
         With a column such as `script_m`, a tile runs the script of a taller one. Its copies still end at `m`.
         """
-        columns = self.columns
-        sizes = np.array([columns.get(f"script_{name}", columns[name]) for name in Shape._fields])
-        for axis in open_axes:
-            sizes[Shape._fields.index(axis)] = OPEN
-        first, which = distinct_rows(sizes)
-        return [Shape(*shape) for shape in sizes[:, first].T.tolist()], which
+        if open_axes not in self._shapes:
+            columns = self.columns
+            sizes = np.array([columns.get(f"script_{name}", columns[name]) for name in Shape._fields])
+            for axis in open_axes:
+                sizes[Shape._fields.index(axis)] = OPEN
+            first, which = distinct_rows(sizes)
+            self._shapes[open_axes] = [Shape(*shape) for shape in sizes[:, first].T.tolist()], which
+        return self._shapes[open_axes]
 
 
 MoreColumns = Callable[[Array, Items], Mapping[str, Array]]
@@ -79,15 +85,21 @@ MoreColumns = Callable[[Array, Items], Mapping[str, Array]]
 
 def distinct_rows(columns: Array) -> tuple[Array, Array]:
     """The first row of each kind, and the kind of each row."""
-    offsets = columns - columns.min(axis=1, keepdims=True)
-    spans = (offsets.max(axis=1) + 1).tolist()
+    least = columns.min(axis=1)
+    spans = (columns.max(axis=1) - least + 1).tolist()
     if (kinds := prod(spans)) == 1:
-        return np.zeros(1, np.int64), offsets[0]
-    keys = np.ravel_multi_index(tuple(offsets), spans) if kinds < 1 << 62 else offsets.T
-    _, first, which = np.unique(
-        keys, return_index=True, return_inverse=True, axis=0 if keys.ndim > 1 else None
-    )
-    return first, which.ravel()
+        return np.zeros(1, np.int64), np.zeros(columns.shape[1], np.int64)
+    if kinds >= 1 << 62:
+        _, first, which = np.unique(columns, return_index=True, return_inverse=True, axis=1)
+        return first, which.ravel()
+    keys: Any = 0
+    for column, low, span in zip(columns, least.tolist(), spans, strict=True):
+        if span > 1:
+            keys = keys * span + (column - low)
+    order = keys.argsort(kind="stable")
+    ordered = keys[order]
+    first = order[np.concatenate(([True], ordered[1:] != ordered[:-1]))]
+    return first, keys[first].searchsorted(keys)
 
 
 class Work(ABC):
@@ -103,23 +115,34 @@ class Work(ABC):
     def locate(self, positions: Array) -> Items:
         """The rows at these positions in the order."""
 
-    @cached_property
-    def column_names(self) -> list[str]:
-        return list(self.locate(np.zeros(1, np.int64)).columns)
+    def located(self, positions: Array) -> Items:
+        """As `locate`, but a small table is worked out only once."""
+        if self.count > _MOST_KEPT_ROWS:
+            return self.locate(positions)
+        is_all = len(positions) == self.count and (positions[1:] > positions[:-1]).all()
+        return self._kept if is_all else self._kept.take(positions)
 
-    def by_shape(self) -> Iterator[tuple[Shape, Items]]:
-        """Every tile, in parts of one shape each."""
+    @cached_property
+    def _kept(self) -> Items:
+        return self.locate(np.arange(self.count if self.count <= _MOST_KEPT_ROWS else 1))
+
+    @property
+    def column_names(self) -> Collection[str]:
+        return self._kept.columns.keys()
+
+    def in_parts(self) -> Iterator[Items]:
+        """Every tile, some at a time."""
         for start in range(0, self.count, _CHUNK):
-            items = self.locate(np.arange(start, min(start + _CHUNK, self.count)))
-            if len(items := items.take(items.real)):
-                shapes, which = items.shapes(self.open_axes)
-                yield from ((shape, items.take(which == at)) for at, shape in enumerate(shapes))
+            items = self.located(np.arange(start, min(start + _CHUNK, self.count)))
+            if (real := items.real).any():
+                yield items if real.all() else items.take(real.nonzero()[0])
 
     def census(self) -> Counter[Shape]:
         """How many tiles there are of each shape. Variants that issue as many ops may be counted as 0."""
         counts: Counter[Shape] = Counter()
-        for shape, items in self.by_shape():
-            counts[shape] += len(items)
+        for items in self.in_parts():
+            shapes, which = items.shapes(self.open_axes)
+            counts.update(dict(zip(shapes, np.bincount(which).tolist(), strict=True)))
         return counts
 
 

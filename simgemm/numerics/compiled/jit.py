@@ -72,7 +72,7 @@ def is_kept(function: Any) -> bool:
 
 def call_compiled(function: Any, what: str, *arguments: Any) -> Any:
     """Call it. If it has to be compiled first, say so; other processes wait, and then load the result."""
-    if not function.signatures:
+    if not function.overloads:
         folder = function.stats.cache_path
         lock = FileLock(Path(folder, f"{function.__name__}.lock")) if folder else nullcontext()
         with lock, event.install_listener("numba:compile", _Announcer(what)):
