@@ -145,14 +145,16 @@ def _kernel(family: type[AnyKernel]) -> Iterator[str]:
     yield _block("Its own values", [_value(family, *each, chosen) for each in own.items()], header)
     if chosen:
         yield _paragraph(f"  * Chosen to suit the problem and the chip{place}.")
-    common = {
-        name: field
-        for operator in (OPERATORS[op] for op in family.ops)
-        for name, field in operator.model_fields.items()
-        if name not in operator.FEATURES or name in family.features
-    }
+    common: dict[str, FieldInfo] = {}
+    for operator in (OPERATORS[op] for op in family.ops):
+        for name, field in operator.model_fields.items():
+            if name not in operator.FEATURES or name in family.features:
+                common.setdefault(name, field)
     needed = {either[-1]: "needed" for either in OPERATORS[family.ops[0]].NEEDED}
-    yield _block("The problem's values", [_value(family, *each, needed) for each in common.items()], header)
+    del common["op"]
+    op = ("op", family.ops[0], f"The operator. One of: {cell_text(family.ops)}.")
+    rows = [op, *(_value(family, *each, needed) for each in common.items())]
+    yield _block("The problem's values", rows, header)
     yield _block(
         "Short forms",
         [

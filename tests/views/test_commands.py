@@ -130,6 +130,12 @@ def test_show_gives_every_value_default_and_alias(cli):
         assert text in out
 
 
+def test_show_gives_the_defaults_of_a_kernels_first_operator_and_names_the_others(cli):
+    out = " ".join(cli("show", "catlass-pingpong").out.split())
+    for text in ("op gemm The operator. One of: gemm, grouped.", "batch 1 How many such GEMMs", "group_rows"):
+        assert text in out
+
+
 def test_show_reads_a_users_files(cli, tmp_path):
     (tmp_path / "chip.toml").write_text('extends = "toy"\ncores = 3')
     (tmp_path / "mine.toml").write_text('arch = "chip.toml"\nm = 8')
