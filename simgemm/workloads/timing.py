@@ -21,7 +21,7 @@ from simgemm.workloads.step.memory import footprint, lack_of_memory
 
 _STACK_TRUST = {
     True: "The serving stack is unmeasured: its launches follow vLLM and SGLang, and no run was compared.",
-    False: "The eager stack was compared with transformers on an H100: see docs/workloads.md.",
+    False: "The eager stack was compared with transformers on an H100: see docs/accuracy.md.",
 }
 
 

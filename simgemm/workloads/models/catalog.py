@@ -15,6 +15,11 @@ _TASK = re.compile(r"(For[A-Z]\w*|(With)?LMHeadModel|Model)$")
 
 @dataclass(frozen=True)
 class Family:
+    """A table in `families/`, in terms of `Settings`.
+
+    Beside these keys it may have `like`, the family that it starts from, and `also`, its other names.
+    """
+
     name: str
     defaults: dict[str, Any] = field(default_factory=dict)
     """The settings that it reads from a config, each with its value where the config is silent."""
