@@ -53,6 +53,18 @@ def all_spellings() -> dict[str, str]:
     return {key: name for kernel in kernel_names() for key, name in spellings(kernel_named(kernel)).items()}
 
 
+@cache
+def _common_names() -> frozenset[str]:
+    of_operators = (name for operator in OPERATORS.values() for name in operator.model_fields)
+    return frozenset(("arch", "kernel", "set", "stages", *TRIPLES, *TRIPLES["tile"], *of_operators))
+
+
+def own_name(spelling: str) -> str | None:
+    """What a spelling means to any shipped kernel. The common ones are known without importing them all."""
+    name = spelling.replace("-", "_")
+    return name if name in _common_names() else all_spellings().get(squeeze(spelling))
+
+
 def set_key(name: str) -> str | None:
     """The chip's number that a name such as `set.cores` changes."""
     prefix, dot, key = name.strip().partition(".")
@@ -87,13 +99,9 @@ def list_names() -> frozenset[str]:
     )
 
 
-@cache
-def switches() -> frozenset[str]:
-    """The values that are true or false."""
-    models: list[type[Values]] = [
-        *OPERATORS.values(),
-        *(kernel_named(name).Params for name in kernel_names()),
-    ]
-    return frozenset(
-        name for model in models for name, field in model.model_fields.items() if field.annotation is bool
-    )
+def is_switch(name: str | None) -> bool:
+    """Whether the value of this name is true or false."""
+    models: list[type[Values]] = list(OPERATORS.values())
+    if name not in _common_names():
+        models += [kernel_named(kernel).Params for kernel in kernel_names()]
+    return any(name in model.model_fields and model.model_fields[name].annotation is bool for model in models)

@@ -18,6 +18,7 @@ from simgemm import __version__
 from simgemm.cli import commands
 from simgemm.cli.streams import forgiving_streams
 from simgemm.support.errors import SimgemmError
+from simgemm.support.garbage import collect_rarely
 from simgemm.support.terminal import printable_output
 
 
@@ -42,6 +43,8 @@ def make_app() -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        collect_rarely()
     try:
         with _ending_tidily(), forgiving_streams(), printable_output(), warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -124,19 +124,19 @@ def _value_after(name: str, waiting: list[str]) -> tuple[str, str]:
 
 
 def _is_switch(flag: str) -> bool:
-    from simgemm.cases.names import all_spellings, switches
+    from simgemm.cases.names import is_switch, own_name
 
-    return all_spellings().get(squeeze(flag)) in switches()
+    return is_switch(own_name(flag))
 
 
 def _is_list(flag: str) -> bool:
-    from simgemm.cases.names import all_spellings, list_names
+    from simgemm.cases.names import list_names, own_name
 
-    return all_spellings().get(squeeze(flag)) in list_names()
+    return own_name(flag) in list_names()
 
 
 def _is_foreign(flag: str) -> bool:
     """Whether only a user's own kernel could know this flag."""
-    from simgemm.cases.names import all_spellings
+    from simgemm.cases.names import own_name
 
-    return squeeze(flag) not in all_spellings()
+    return own_name(flag) is None

@@ -28,6 +28,7 @@ def _modules() -> dict[str, str]:
     }
 
 
+@cache
 def kernel_names() -> tuple[str, ...]:
     return tuple(sorted(_modules()))
 
@@ -35,6 +36,11 @@ def kernel_names() -> tuple[str, ...]:
 def kernel_named(name: str, where: str = "") -> type[AnyKernel]:
     if name not in kernel_names():
         raise unknown("kernel", name, kernel_names(), where)
+    return _shipped(name)
+
+
+@cache
+def _shipped(name: str) -> type[AnyKernel]:
     return _kernel_in(importlib.import_module(_modules()[name]))
 
 

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from simgemm.support.errors import SimgemmError
+from simgemm.support.garbage import collect_rarely
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -130,6 +131,7 @@ def _interrupts_held() -> Iterator[None]:
 def _become_worker(parent: int) -> None:
     global _is_worker
     _is_worker = True
+    collect_rarely()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()
 

@@ -1,6 +1,8 @@
 """Do all spellings of a case mean the same, and does each mistake get a clear message?"""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -79,3 +81,13 @@ def test_a_scenario_never_runs_code(cli, tmp_path):
     assert (outcome.status, outcome.out) == (2, "")
     assert "would run code" in outcome.err
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_common_flag_is_read_without_importing_every_kernel():
+    code = (
+        "import sys; from simgemm.cli.flags import split_flags; "
+        "print(split_flags('--arch toy --m 64 --tile 32x32x32 --has-bias --group-rows 1 2'.split())[1]); "
+        "print('simgemm.kernels.arm' in sys.modules)"
+    )
+    values = {"arch": "toy", "m": "64", "tile": "32x32x32", "has-bias": "true", "group-rows": "1 2"}
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == f"{values}\nFalse\n"
