@@ -13,6 +13,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from simgemm.calibration.runners.runner import Timing
 from simgemm.calibration.runners.torch_attention import Tensors, random_tensors, wrong_attention
 from simgemm.calibration.runners.torch_timing import CudaTimer, Launch, torch_type
+from simgemm.calibration.runners.triton_building import build
 from simgemm.cases.case import Case
 from simgemm.operators.attention import Attention
 
@@ -119,20 +120,10 @@ def launch(problem: Attention, built: Mapping[str, Any], tensors: Tensors, run: 
 
 
 def compile_case(built: Mapping[str, Any]) -> dict[str, Any] | str:
-    """Compile into Triton's cache on disk. Returns what the kernel takes, or why it cannot be built."""
     problem = Attention.model_validate({"q_len": 256, "head_dim": built["head_dim"], "dtype": built["dtype"]})
     matrix = torch.empty(1, 1, 256, problem.head_dim, dtype=torch_type(problem.dtype), device="cuda")
     lengths = torch.empty(2, dtype=torch.int32, device="cuda")
-    try:
-        kernel = launch(problem, built, Tensors(matrix, matrix, matrix, matrix, lengths), run=False)
-        kernel._init_handles()
-    except (triton.TritonError, RuntimeError) as error:
-        return f"Triton cannot build it: {str(error).splitlines()[0]}"
-    return {
-        "seen_registers": kernel.n_regs,
-        "seen_shared_bytes": kernel.metadata.shared,
-        "seen_spills": kernel.n_spills,
-    }
+    return build(partial(launch, problem, built, Tensors(matrix, matrix, matrix, matrix, lengths), run=False))
 
 
 def measure_attention(

@@ -9,6 +9,7 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from simgemm.calibration.runners.torch_timing import torch_type
+from simgemm.calibration.runners.triton_building import build
 
 PROBE_COLUMNS = ("sm", "start_ns", "end_ns", "start_cycle", "loop_end_cycle", "end_cycle")
 
@@ -79,15 +80,13 @@ def launch(values: Mapping[str, Any], a: Any, b: Any, d: Any, probe: Any = None,
 
 
 def compile_case(values: Mapping[str, Any], probed: bool = False) -> dict[str, Any] | str:
-    """Compile into Triton's cache on disk. Returns what the kernel does, or why it cannot be built."""
     types = (values["dtype"], values["dtype_b"], values["out_dtype"])
     a, b, d = (torch.empty(256, 256, dtype=torch_type(name), device="cuda") for name in types)
     probe = torch.empty(6, dtype=torch.int64, device="cuda") if probed else None
-    try:
-        kernel = launch(values, a, b, d, probe, run=False)
-        kernel._init_handles()
-    except (triton.TritonError, RuntimeError) as error:
-        return f"Triton cannot build it: {str(error).splitlines()[0]}"
-    # A pipelined loop waits until one group of wgmmas is left; a serialised one only ever waits for none.
-    overlaps = "gsb0, 0x1" in kernel.asm["sass"]
-    return {"serial_mma": values["stages"] > 1 and not overlaps, "registers": kernel.n_regs}
+
+    def describe(kernel: Any) -> dict[str, Any]:
+        # A pipelined loop waits until one group of wgmmas is left; a serialised one only ever waits for none.
+        overlaps = "gsb0, 0x1" in kernel.asm["sass"]
+        return {"serial_mma": values["stages"] > 1 and not overlaps, "registers": kernel.n_regs}
+
+    return build(lambda: launch(values, a, b, d, probe, run=False), describe)

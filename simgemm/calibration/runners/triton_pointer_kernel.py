@@ -16,6 +16,7 @@ from simgemm.calibration.runners.torch_timing import (
     torch_type,
     wrong_result,
 )
+from simgemm.calibration.runners.triton_building import build
 from simgemm.cases.case import Case
 from simgemm.operators.gemm import Problem
 
@@ -138,20 +139,10 @@ def compiled_values(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def compile_case(values: Mapping[str, Any]) -> dict[str, Any] | str:
-    """Compile into Triton's cache on disk. Returns what the kernel takes, or why it cannot be built."""
     types = [values["dtype"], values["dtype_b"], values["out_dtype"]]
     types += ["f32" if values["scale_group_k"] else None] * 2
     tensors = (name and torch.empty(16, dtype=torch_type(name), device="cuda") for name in types)
-    try:
-        kernel = _call(values, tuple(tensors), run=False)
-        kernel._init_handles()
-    except (triton.TritonError, RuntimeError) as error:
-        return f"Triton cannot build it: {str(error).splitlines()[0]}"
-    return {
-        "seen_registers": kernel.n_regs,
-        "seen_shared_bytes": kernel.metadata.shared,
-        "seen_spills": kernel.n_spills,
-    }
+    return build(partial(_call, values, tuple(tensors), run=False))
 
 
 def measure_cases(

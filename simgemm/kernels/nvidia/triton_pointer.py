@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from pydantic import Field
-
 from simgemm.arch import Arch
 from simgemm.kernels.nvidia.threaded import block
 from simgemm.kernels.nvidia.threaded.block import MMA_DEPTH_BYTES, WARP_THREADS
@@ -15,8 +13,8 @@ from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.space import combinations, covering
 from simgemm.kernels.shared.split_k import k_parts
+from simgemm.kernels.shared.triton_config import TritonConfig, config_source
 from simgemm.operators.gemm import SCALE_GROUPS, Problem
-from simgemm.operators.values import Size, Values
 from simgemm.program import Program
 from simgemm.support.errors import SimgemmError
 from simgemm.support.integers import ceil_div
@@ -28,20 +26,11 @@ _HINTED_MULTIPLE = 16
 """Triton compiles wide accesses only for a size or a stride that is a multiple of this."""
 
 
-class Params(Values):
-    tile_m: Size = Field(description="`BLOCK_M`.")
-    tile_n: Size = Field(description="`BLOCK_N`.")
-    tile_k: Size = Field(description="`BLOCK_K`.")
-    stages: Size = Field(le=64, description="`num_stages`.")
-    warps: Size = Field(description="`num_warps`: 1, 2, 4, 8 or 16.")
-    group_m: Size = Field(8, description="`GROUP_M`: rows of tiles in each band of the tile order.")
-
-
-class TritonPointer(Kernel[Params]):
+class TritonPointer(Kernel[TritonConfig]):
     """Triton's usual matmul, with masked loads through pointers."""
 
     name = "triton-pointer"
-    Params = Params
+    Params = TritonConfig
     portable = False
     features = frozenset(
         {"alpha", "beta", "has_bias", "activation", "split_k", "output_scales", "dequantize", *SCALE_GROUPS}
@@ -204,11 +193,7 @@ class TritonPointer(Kernel[Params]):
         return "Triton"
 
     def source(self) -> str:
-        params, splits = self.params, self.problem.split_k
-        keys = {f"BLOCK_{axis.upper()}": getattr(params, f"tile_{axis}") for axis in "mnk"}
-        keys |= {"GROUP_M": params.group_m} | ({"SPLIT_K": splits} if splits > 1 else {})
-        listed = ", ".join(f'"{key}": {value}' for key, value in keys.items())
-        return f"triton.Config({{{listed}}}, num_stages={params.stages}, num_warps={params.warps})"
+        return config_source(self.params, self.problem.split_k)
 
     def build(self, program: Program) -> None:
         problem, params, cost = self.problem, self.params, self.cost

@@ -10,10 +10,10 @@ from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.orders import bands
 from simgemm.kernels.shared.rough_tiles import likeliest_tiles
 from simgemm.kernels.shared.space import combinations, covering
+from simgemm.kernels.shared.triton_config import TritonConfig, config_source
 from simgemm.numerics.formats import FORMATS
 from simgemm.numerics.layout import Layout
 from simgemm.operators.gemm import Problem
-from simgemm.operators.values import Size, Values
 from simgemm.program import Program, Tile, TileGrid
 from simgemm.program.index import Position
 from simgemm.support.errors import SimgemmError
@@ -32,13 +32,7 @@ _REGISTER_UNIT = 8
 _MAX_THREAD_REGISTERS = 255
 
 
-class Params(Values):
-    tile_m: Size = Field(description="`BLOCK_M`.")
-    tile_n: Size = Field(description="`BLOCK_N`.")
-    tile_k: Size = Field(description="`BLOCK_K`.")
-    stages: Size = Field(le=64, description="`num_stages`.")
-    warps: Size = Field(description="`num_warps`: 4, 8 or 16.")
-    group_m: Size = Field(8, description="`GROUP_M`: rows of tiles in each band of the tile order.")
+class Params(TritonConfig):
     serial_mma: bool = Field(
         description="Whether the assembler waits for each wgmma (its warning C7515). By default, as ptxas "
         "does: with 8 warps, `tile_n` of 128 or more and K rows of at most 128 bytes."
@@ -161,12 +155,7 @@ class TritonTma(Kernel[Params]):
             yield f"its assembler gives this config serial_mma = {str(usual).lower()}"
 
     def source(self) -> str:
-        params = self.params
-        sizes = f'"BLOCK_M": {params.tile_m}, "BLOCK_N": {params.tile_n}, "BLOCK_K": {params.tile_k}'
-        return (
-            f'triton.Config({{{sizes}, "GROUP_M": {params.group_m}}}, '
-            f"num_stages={params.stages}, num_warps={params.warps})"
-        )
+        return config_source(self.params)
 
     def build(self, program: Program) -> None:
         _Schedule(self, program)
