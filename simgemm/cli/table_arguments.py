@@ -24,6 +24,7 @@ TimeKind = Annotated[
 TimerOverhead = Annotated[
     float | None, typer.Option(min=0, help="The host's part of such a timer's reading.")
 ]
+ErrorPlot = Annotated[Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")]
 
 _SHOWN_PROBLEMS = 5
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from simgemm.cases.case import Case, Layer, read_request
 from simgemm.engine.engines import expect_many_runs
@@ -16,23 +16,11 @@ from simgemm.support.workers import parallel_map
 from simgemm.workloads import links
 from simgemm.workloads.chips import Chip
 from simgemm.workloads.launches import Alternative, Launch
+from simgemm.workloads.records import Timing
 
 _PADDINGS = [(axes, step) for step in (8, 16, 32, 64, 128, 256) for axes in ("n", "k", "m", "nk", "mnk")]
 _MANY_LAUNCHES = 10
 _NO_LINKS = "left out: the arch has no link figures"
-
-
-@dataclass(frozen=True)
-class Timing:
-    case: dict[str, Any] | None = None
-    time_us: float | None = None
-    energy_uj: float | None = None
-    flops: int = 0
-    limiter: str | None = None
-    padded: bool = False
-    trust: str | None = None
-    problem: str | None = None
-    objection: str | None = None
 
 
 class Job(NamedTuple):

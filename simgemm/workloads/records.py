@@ -14,7 +14,7 @@ KIND_TOTALS: dict[Kind, str] = {
 
 
 @dataclass(frozen=True)
-class TimedOp:
+class _Launched:
     name: str
     kind: Kind
     m: int | None
@@ -26,11 +26,15 @@ class TimedOp:
     context: int | None
     sequences: int | None
     chip: str
+    recorded_us: float | None = None
+    """The mean of a trace's calls."""
+
+
+@dataclass(frozen=True)
+class Timing:
     case: dict[str, Any] | None = None
     time_us: float | None = None
     """Of one run; None if it cannot run."""
-    recorded_us: float | None = None
-    """The mean of a trace's calls."""
     energy_uj: float | None = None
     flops: int = 0
     limiter: str | None = None
@@ -41,6 +45,9 @@ class TimedOp:
     objection: str | None = None
     """Why the vendor's library cannot build the tiling that was tuned."""
 
+
+@dataclass(frozen=True)
+class TimedOp(Timing, _Launched):
     @property
     def all_us(self) -> float:
         return (self.time_us or 0) * self.count

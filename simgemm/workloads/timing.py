@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ from simgemm.support.errors import SimgemmError
 from simgemm.support.files import as_path
 from simgemm.support.workers import job_count
 from simgemm.workloads.chips import Chip, chips_of
-from simgemm.workloads.launch_times import Job, Outcome, Timer, Timing
+from simgemm.workloads.launch_times import Job, Outcome, Timer
 from simgemm.workloads.launches import Launch, Step
 from simgemm.workloads.plans import Plan, read_plan
-from simgemm.workloads.records import Run, TimedOp, Total, total_of
+from simgemm.workloads.records import Run, TimedOp, Timing, Total, total_of
 from simgemm.workloads.report import Workload
 from simgemm.workloads.step.building import generates, step_launches
 from simgemm.workloads.step.memory import footprint, lack_of_memory
@@ -155,5 +155,5 @@ def _op(launch: Launch, timing: Timing, step: Step | None, chip: str) -> TimedOp
         *(launch.name, launch.kind, m, n, k, launch.fixed.get("batch", 1), launch.count),
         *(tokens, context, sequences, chip),
         recorded_us=launch.recorded_us,
-        **{name: getattr(timing, name) for name in asdict(Timing())},
+        **vars(timing),
     )

@@ -10,6 +10,7 @@ from simgemm.cli.flags import CaseCommand
 from simgemm.cli.outputs import Force, check_outputs
 from simgemm.cli.table_arguments import (
     TABLE_HELP,
+    ErrorPlot,
     Jobs,
     TimeKind,
     TimerOverhead,
@@ -46,9 +47,7 @@ def calibrate(
     ] = None,
     sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 2400 by default.")] = None,
     minutes: Annotated[float | None, typer.Option(help="The time to aim for. 12 by default.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
-    ] = None,
+    plot: ErrorPlot = None,
     time_kind: TimeKind = None,
     timer_overhead_us: TimerOverhead = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,

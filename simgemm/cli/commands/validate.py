@@ -10,6 +10,7 @@ from simgemm.cli.flags import CaseCommand
 from simgemm.cli.outputs import Force, check_outputs
 from simgemm.cli.table_arguments import (
     TABLE_HELP,
+    ErrorPlot,
     Jobs,
     TimeKind,
     TimerOverhead,
@@ -30,9 +31,7 @@ def validate(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write each row's prediction and error as CSV.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Plot predicted against measured: .png, .svg or .pdf.")
-    ] = None,
+    plot: ErrorPlot = None,
     by: Annotated[list[str] | None, typer.Option(help="Also group the rows by this value or column.")] = None,
     sample: Annotated[
         int | None, typer.Option(min=1, help="Use only this many rows, always the same.")

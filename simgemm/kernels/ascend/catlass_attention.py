@@ -1,17 +1,16 @@
 """CATLASS's flash attention: example 23 on the A2 and A3, and example 49 on the A5."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from simgemm.arch import Arch
-from simgemm.kernels.ascend.attention.family import HEIGHTS, WIDTHS, CatlassAttentionKernel
+from simgemm.kernels.ascend.attention.family import CatlassAttentionKernel
 from simgemm.kernels.ascend.attention.plan import Plan
 from simgemm.kernels.ascend.attention.tasks import in_even_runs, in_strides, tasks_of, with_steps
 from simgemm.kernels.ascend.cube.vector_cores import VectorCores
 from simgemm.kernels.shared.attention.limits import check_head_sizes, check_unsplit
-from simgemm.kernels.shared.space import combinations
 from simgemm.operators.attention import Attention
 from simgemm.program import Program
 
@@ -32,12 +31,6 @@ class CatlassAttention(CatlassAttentionKernel):
     @classmethod
     def defaults(cls, problem: Attention, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"tile_m": 128, "tile_n": 128 if _is_on_chip(arch) else 512, "lag": 2}
-
-    @classmethod
-    def search_space(
-        cls, problem: Attention, arch: Arch, given: Mapping[str, Any]
-    ) -> Iterator[dict[str, Any]]:
-        return combinations(given, tile_m=HEIGHTS, tile_n=WIDTHS, lag=(1, 2))
 
     def check(self) -> None:
         sizes = _HEAD_DIMS[-1:] if _is_on_chip(self.arch) else _HEAD_DIMS

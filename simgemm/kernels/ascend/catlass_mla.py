@@ -1,19 +1,18 @@
 """CATLASS's decoding from a latent cache: example 19."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from simgemm.arch import Arch
 from simgemm.kernels.ascend.attention.arithmetic import part_weights
-from simgemm.kernels.ascend.attention.family import HEIGHTS, WIDTHS, CatlassAttentionKernel
+from simgemm.kernels.ascend.attention.family import CatlassAttentionKernel
 from simgemm.kernels.ascend.attention.plan import PAGE_KEYS, Plan
 from simgemm.kernels.ascend.attention.tasks import back_and_forth, split_keys, tasks_of, with_steps
 from simgemm.kernels.ascend.cube.vector_cores import VectorCores
 from simgemm.kernels.shared.attention.combining import Unit, add_combining, declare_partials
 from simgemm.kernels.shared.attention.limits import check_latent
-from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import Array
 from simgemm.operators.attention import Attention
 from simgemm.program import Program
@@ -37,12 +36,6 @@ class CatlassMla(CatlassAttentionKernel):
     @classmethod
     def defaults(cls, problem: Attention, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:
         return {"tile_m": 128, "tile_n": 512 if problem.heads == _ALL_HEADS else PAGE_KEYS, "lag": 1}
-
-    @classmethod
-    def search_space(
-        cls, problem: Attention, arch: Arch, given: Mapping[str, Any]
-    ) -> Iterator[dict[str, Any]]:
-        return combinations(given, tile_m=HEIGHTS, tile_n=WIDTHS, lag=(1, 2))
 
     def check(self) -> None:
         check_latent(self.name, self.problem, "catlass-attention")

@@ -1,10 +1,11 @@
 """What CATLASS's attention kernels share: their values, their limits and the phase of four stages."""
 
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
 from pydantic import Field
 
+from simgemm.arch import Arch
 from simgemm.kernels.ascend.attention.handover import ToCube, ToVectorCores
 from simgemm.kernels.ascend.attention.plan import PAGE_KEYS, Plan
 from simgemm.kernels.ascend.attention.products import CubeStages
@@ -13,6 +14,7 @@ from simgemm.kernels.ascend.attention.vector_stages import VectorStages
 from simgemm.kernels.ascend.cube.vector_cores import VectorCores
 from simgemm.kernels.shared.attention.example import ExampleKernel
 from simgemm.kernels.shared.attention.limits import check_page_size, check_wide_cache
+from simgemm.kernels.shared.space import combinations
 from simgemm.numerics.formats import Array
 from simgemm.operators.attention import Attention
 from simgemm.operators.values import Size, Values
@@ -41,6 +43,12 @@ class CatlassAttentionKernel(ExampleKernel[Params]):
         "maskType": "causal",
         "preLaunch": "lag",
     }
+
+    @classmethod
+    def search_space(
+        cls, problem: Attention, arch: Arch, given: Mapping[str, Any]
+    ) -> Iterator[dict[str, Any]]:
+        return combinations(given, tile_m=HEIGHTS, tile_n=WIDTHS, lag=(1, 2))
 
     def check(self) -> None:
         check_wide_cache(self.name, self.problem)
