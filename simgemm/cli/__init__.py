@@ -24,7 +24,7 @@ from simgemm.support.terminal import printable_output
 
 def make_app() -> typer.Typer:
     app = typer.Typer(
-        help="Simulate tiled matrix multiplication on accelerators: the bits, the time and its reason.",
+        help="Simulate matrix multiplication and attention on accelerators: the bits, the time and why.",
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,

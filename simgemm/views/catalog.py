@@ -172,13 +172,18 @@ def _kernel(family: type[AnyKernel]) -> Iterator[str]:
     yield _paragraph("Each name is a scenario key, a CSV column, a Python keyword and, with hyphens, a flag.")
 
 
+def _measured_rows(arch: str, kernel: str) -> int:
+    known = load_arch(arch).accuracy.get(kernel)
+    return known.rows if known else 0
+
+
 def _example(family: type[AnyKernel], archs: list[str]) -> tuple[dict[str, Any], str]:
-    """The values that a large square problem gets, and where."""
+    """The values that a large square problem gets, and where: on the best measured arch that runs it."""
     sizes, text = dict.fromkeys("mnk", _EXAMPLE_SIZE), f"m = n = k = {_EXAMPLE_SIZE}"
     if family.ops[0] == "attention":
         sizes = {"heads": 32, "q_len": _EXAMPLE_SIZE, "head_dim": 128}
         text = ", ".join(f"{name} = {size}" for name, size in sizes.items())
-    for arch in archs:
+    for arch in sorted(archs, key=lambda name: -_measured_rows(name, family.name)):
         try:
             values = {"arch": arch, "kernel": family} | sizes
             case = resolve(Layer(values, "an example"))

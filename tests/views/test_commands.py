@@ -136,6 +136,11 @@ def test_show_gives_the_defaults_of_a_kernels_first_operator_and_names_the_other
         assert text in out
 
 
+def test_show_takes_its_example_from_a_chip_that_the_kernel_was_measured_on(cli):
+    out = " ".join(cli("show", "cudnn-attention").out.split())
+    assert "in f16 on h100-sxm" in out or "in f16 on h200-sxm" in out
+
+
 def test_show_reads_a_users_files(cli, tmp_path):
     (tmp_path / "chip.toml").write_text('extends = "toy"\ncores = 3')
     (tmp_path / "mine.toml").write_text('arch = "chip.toml"\nm = 8')

@@ -40,7 +40,7 @@ def compare(
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
-    """Show cases side by side: only what differs, in inputs and in causes."""
+    """Show what differs between cases, in inputs and in causes."""
     from simgemm.explore.comparing import compare_variants, entries_of, variants_of
     from simgemm.views.plots import check_several, view_named
     from simgemm.views.selection import select

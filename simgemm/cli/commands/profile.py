@@ -40,7 +40,7 @@ def register(app: typer.Typer) -> None:
 
 
 def profile(context: typer.Context) -> None:
-    """Run a command line of MUTLASS's or CUTLASS's profiler, with simulated times."""
+    """Simulate a command line of MUTLASS's or CUTLASS's profiler."""
     from pathlib import Path
 
     from simgemm.arch import load_arch, with_changes

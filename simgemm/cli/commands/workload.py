@@ -49,7 +49,9 @@ def workload(
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
-    """Time a step of a Hugging Face config.json, a PyTorch profiler trace, or a CSV of GEMMs.
+    """Time a whole step of a model.
+
+    FILE is a Hugging Face config.json, a PyTorch profiler trace, or a CSV of GEMMs.
 
     --arch takes a list, to show chips side by side. --dtype, --dtype-b and --kv-dtype set the types of a
     model's activations, weights and cache.
