@@ -137,7 +137,7 @@ def test_show_gives_the_defaults_of_a_kernels_first_operator_and_names_the_other
 
 
 def test_show_takes_its_example_from_a_chip_that_the_kernel_was_measured_on(cli):
-    out = " ".join(cli("show", "cudnn-attention").out.split())
+    out = " ".join(cli("show", "flash-2").out.split())
     assert "in f16 on h100-sxm" in out or "in f16 on h200-sxm" in out
 
 
