@@ -1,5 +1,7 @@
 """Classes of cores with like work. One core of each is run, and carries its class's weight on the links."""
 
+from bisect import bisect_left, bisect_right, insort
+from itertools import pairwise
 from math import lcm
 
 import numpy as np
@@ -43,38 +45,40 @@ def fold_cores(
     load = np.bincount(core, costs.total, phase.cores).reshape(units, size).max(axis=1)
     moved = np.array([np.bincount(unit, each, units) for each in costs.links]) + 1e-9
     copy = real.copy[::size].T
-    within_unit = [
-        (level.shared_by_cores or 1 << 30) <= size and not level.interleaved
-        for level in survey.table.arch.memory.values()
+    shared = [
+        depth
+        for depth, level in enumerate(survey.table.arch.memory.values())
+        if (level.shared_by_cores or 1 << 30) > size or level.interleaved
     ]
-    crowding = np.zeros(copy.shape, np.int64)
-    for level in range(len(copy)):
-        if not within_unit[level] and copy[level].any():
+    crowding, site = np.zeros(copy.shape, np.int64), np.zeros(units, np.int64)
+    for level in shared:
+        if copy[level].any():
             crowding[level] = _crowding(copy[level], moved[level], load)
+            site = site * (len(_CROWDING_STEPS) + 1) + crowding[level]
 
-    site = np.ravel_multi_index(tuple(crowding), (len(_CROWDING_STEPS) + 1,) * len(crowding))
     signature = _signatures(survey, rows, core, size, units)
-    classes = _classes(site, load, signature, most)
-    if len(classes) == units:
+    order, starts = _classes(site, load, signature, most)
+    if len(starts) == units:
         return None
+    sizes, firsts = np.append(starts[1:], len(order)) - starts, order[starts]
+    are_copies = (signature[order] == signature[firsts].repeat(sizes)).all()
     # The heaviest core ends the run. For the rest, a typical one carries the class's traffic best.
-    chosen = np.array([each[0 if load[each[0]] == load.max() else len(each) // 2] for each in classes])
-    order = np.argsort(chosen)
-    classes, chosen = [classes[at] for at in order], chosen[order]
-    numbers = (chosen[:, None] * size + np.arange(size)).ravel()
-    copies, weights = real.copy[numbers], np.ones((len(numbers), len(copy)))
-    for level in np.flatnonzero(~np.array(within_unit)).tolist():
+    chosen = np.where(load[firsts] == load.max(), firsts, order[starts + sizes // 2])
+    carried = np.add.reduceat(moved.take(order, axis=1), starts, axis=1) / moved.take(chosen, axis=1)
+    carried = np.minimum(np.maximum(carried, sizes / 2), sizes * 2)
+    copies, weights = copy.take(chosen, axis=1), np.ones(carried.shape)
+    for level in shared:
         # Copies that are alike in their crowding become one, with their mean traffic.
-        alike = np.bincount(crowding[level, np.unique(copy[level], return_index=True)[1]])
-        own = crowding[level, chosen]
-        carried = np.array([moved[level, each].sum() for each in classes]) / moved[level, chosen] / alike[own]
-        sizes = np.array(list(map(len, classes))) / alike[own]
-        copies[:, level] = np.repeat(own, size)
-        weights[:, level] = np.repeat(np.clip(carried, sizes / 2, sizes * 2), size)
+        of_copy = dict(zip(copy[level].tolist(), crowding[level].tolist(), strict=True))
+        copies[level] = own = crowding[level, chosen]
+        weights[level] = carried[level] / np.bincount(list(of_copy.values()))[own]
     # A weight that is not whole is the mean of copies that differ. By one cluster, they differ a lot.
     is_even = phase.cluster == 1 or np.abs(weights - np.rint(weights)).max() < 1e-6
-    is_exact = bool(is_even) and all(np.ptp(signature[each]) == 0 for each in classes)
-    return Cores(numbers, np.repeat(list(map(len, classes)), size).astype(float), copies, weights), is_exact
+    kept = chosen.argsort().repeat(size)
+    numbers = chosen[kept] * size + np.arange(len(kept)) % size
+    places = real.copy[numbers]
+    places[:, shared] = copies[shared].T[kept]
+    return Cores(numbers, sizes[kept].astype(float), places, weights.T[kept]), bool(is_even and are_copies)
 
 
 def _crowding(copy: Array, link_cycles: Array, load: Array) -> Array:
@@ -97,21 +101,28 @@ def _signatures(survey: Survey, rows: Array, core: Array, size: int, units: int)
     return signatures
 
 
-def _classes(site: Array, load: Array, signature: Array, most: int) -> list[Array]:
-    """Units by falling load, cut where they differ. If that is too often: at the widest gaps, and evenly."""
+def _classes(site: Array, load: Array, signature: Array, most: int) -> tuple[Array, Array]:
+    """Units by falling load, and where each class starts among them.
+
+    They are cut where they differ. If that is too often: at the widest gaps, and evenly.
+    """
     order = np.lexsort((signature, -load, site))
     order = order[load[order] > 0]
-    moves = np.diff(site[order]) != 0
-    cuts = np.flatnonzero(moves | (np.diff(signature[order]) != 0))
+    before, after = order[:-1], order[1:]
+    moves = site[before] != site[after]
+    cuts = (moves | (signature[before] != signature[after])).nonzero()[0].tolist()
     if len(cuts) >= most:
-        gaps = np.where(moves, np.inf, -np.diff(load[order]))[cuts]
-        widest = np.argsort(-gaps, kind="stable")[: max(most // 2 - 1, int(moves.sum()))]
-        chosen = sorted({-1, *cuts[widest].tolist(), len(order) - 1})
+        gaps = np.where(moves, np.inf, load[before] - load[after]).tolist()
+        widest = sorted(cuts, key=lambda cut: -gaps[cut])[: max(most // 2 - 1, int(moves.sum()))]
+        chosen = sorted({-1, *widest, len(order) - 1})
         while len(chosen) <= most:
-            at = int(np.diff(chosen).argmax())
-            inside = cuts[(cuts > chosen[at]) & (cuts < chosen[at + 1])]
-            if not len(inside):
+            low, high = max(pairwise(chosen), key=lambda ends: ends[1] - ends[0])
+            if not (inside := cuts[bisect_right(cuts, low) : bisect_left(cuts, high)]):
                 break
-            chosen.insert(at + 1, int(inside[np.abs(inside - (chosen[at] + chosen[at + 1]) / 2).argmin()]))
-        cuts = np.array(chosen[1:-1], np.int64)
-    return np.split(order, cuts + 1)
+            insort(chosen, _nearest(inside, (low + high) / 2))
+        cuts = chosen[1:-1]
+    return order, np.array([-1, *cuts]) + 1
+
+
+def _nearest(numbers: list[int], aim: float) -> int:
+    return min(numbers, key=lambda number: abs(number - aim))

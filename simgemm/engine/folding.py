@@ -18,6 +18,7 @@ from simgemm.engine.traffic import Traffic
 from simgemm.engine.wave_samples import Repeat, repeat_of, repeats_cleanly, sample_waves, survey_of_all
 from simgemm.numerics.formats import Array
 from simgemm.program import AnyPhase
+from simgemm.program.work import distinct_rows
 
 FEWEST_OPS_TO_FOLD = 4_000
 MOST_OPS_IN_DOUBT = 5_000_000
@@ -178,11 +179,12 @@ def _evens_out(phase: AnyPhase) -> bool:
 def _dispatched(phase: AnyPhase, block: Array, cost: Array) -> Array:
     """Each tile's core, if each cluster goes to the place that its rough cost frees first."""
     groups = phase.cores // phase.cluster
-    _, cluster = np.unique(block // phase.cluster, return_inverse=True)
-    places = [(0.0, place) for place in range(phase.lanes // phase.cluster)]
-    taken = []
-    for each in np.bincount(cluster, cost).tolist():
+    _, cluster = distinct_rows(block[None] // phase.cluster)
+    costs, count = np.bincount(cluster, cost).tolist(), phase.lanes // phase.cluster
+    places = sorted(zip(costs[:count], range(count), strict=False))
+    taken = list(range(len(places)))
+    for each in costs[count:]:
         free_at, place = places[0]
-        taken.append(place % groups)
+        taken.append(place)
         heapreplace(places, (free_at + each, place))
-    return np.asarray(np.array(taken)[cluster] * phase.cluster + block % phase.cluster)
+    return np.asarray((np.array(taken) % groups)[cluster] * phase.cluster + block % phase.cluster)

@@ -1,6 +1,5 @@
 """From a plan and its priced scripts to the arrays that an engine runs."""
 
-from collections.abc import Sequence
 from math import floor, log2
 from typing import Any, get_args
 
@@ -25,8 +24,10 @@ from simgemm.engine.traffic import Traffic
 from simgemm.numerics.formats import Array
 from simgemm.program.index import evaluate
 from simgemm.program.ops import Scope
+from simgemm.program.work import distinct_rows
 from simgemm.support.errors import DeadlockError
 
+_SCOPES = get_args(Scope)
 _FINEST_TICK_BITS = 20
 _EXACT_FLOAT_BITS, _KEY_BITS = 52, 62
 _WEIGHT_STEPS = 1024
@@ -62,15 +63,18 @@ def lower(plan: Plan, traffic: Traffic, start_cycles: float) -> tuple[Lowered, f
 
     data, semaphores, grid_counts = _data_and_semaphores(tiles, table)
     entries = [[own.get(agent, NONE) for agent in range(len(table.agents))] for own in table.entries]
-    kinds = [PipeKind(pipe.issue_cycles, pipe.queue_depth, pipe.transfers_in_flight) for pipe in pipes]
+    kinds = [
+        PipeKind(round(pipe.issue_cycles * ticks), pipe.queue_depth, pipe.transfers_in_flight)
+        for pipe in pipes
+    ]
     lowered = Lowered(
         _records(Code, flat.code, 1, ticks),
         np.array(entries),
         _records(PricedOp, flat.ops, 4, ticks),
         np.ascontiguousarray(flat.link_cycles * ticks),
         _records(Flag, flat.flags, 0, ticks),
-        _records(Counting, semaphores, 1, ticks),
-        _records(PipeKind, kinds, 1, ticks),
+        np.array([(round(latency * ticks), *rest) for latency, *rest in semaphores], RECORDS[Counting]),
+        np.array(kinds, RECORDS[PipeKind]),
         np.array([pipe.queueing_power for pipe in pipes], float),
         shares,
         tiles.script,
@@ -91,13 +95,13 @@ def lower(plan: Plan, traffic: Traffic, start_cycles: float) -> tuple[Lowered, f
     return lowered, ticks
 
 
-def _records(kind: type[Any], rows: Array | Sequence[tuple[float, ...]], times: int, ticks: float) -> Array:
-    """The first `times` fields are in cycles. One that is negative stands for "none", and stays negative."""
-    numbers = np.array(rows, float, order="C").reshape(-1, len(kind._fields))
+def _records(kind: type[Any], rows: Array, times: int, ticks: float) -> Array:
+    """The first `times` fields are in cycles. One that is NONE stays so."""
+    numbers = rows.astype(np.int64, order="C")
     if times:
-        cycles = numbers[:, :times]
+        cycles = rows[:, :times]
         numbers[:, :times] = np.where(cycles < 0, NONE, np.rint(cycles * ticks))
-    return numbers.astype(np.int64).view(RECORDS[kind]).ravel()
+    return numbers.view(RECORDS[kind]).ravel()
 
 
 def _numbered(copies: Array) -> Array:
@@ -114,7 +118,7 @@ def _data_and_semaphores(tiles: Survey, table: ScriptTable) -> tuple[Array, list
         data[:, column] = evaluate(position, (), tiles.schedule.items.columns)
     semaphores, grid_counts = [], 0
     for each, number in table.semaphores.items():
-        scope = BLOCK if each.scope == "cluster" and phase.cluster == 1 else get_args(Scope).index(each.scope)
+        scope = BLOCK if each.scope == "cluster" and phase.cluster == 1 else _SCOPES.index(each.scope)
         semaphores.append(
             Counting(each.latency_cycles, each.initial, scope, each.barrier, each.pieces, grid_counts)
         )
@@ -140,7 +144,7 @@ def _dispatch(plan: Plan) -> tuple[Array, Array, Array]:
         clusters, samples = firsts[:, None], firsts
     else:
         cluster, member = np.divmod(plan.tiles.schedule.block[firsts], size)
-        _, first, row = np.unique(cluster, return_index=True, return_inverse=True)
+        first, row = distinct_rows(cluster[None])
         clusters, samples = np.full((len(first), size), NONE), firsts[first]
         clusters[row, member] = firsts
     if plan.core_of_tile is None:
@@ -148,4 +152,4 @@ def _dispatch(plan: Plan) -> tuple[Array, Array, Array]:
     group = plan.core_of_tile[samples] // size
     order = np.argsort(group, kind="stable")
     bounds = np.searchsorted(group[order], np.arange(groups + 1))
-    return clusters[order], np.column_stack((bounds[:-1], bounds[1:])), np.arange(groups)
+    return clusters[order], np.array([bounds[:-1], bounds[1:]]).T.copy(), np.arange(groups)

@@ -18,7 +18,6 @@ from simgemm.engine.survey import Survey
 from simgemm.engine.trace import PhaseRun, Trace
 from simgemm.engine.traffic import find_traffic, replayed_waves
 from simgemm.program import AnyPhase, AnyProgram
-from simgemm.support.garbage import collector_paused
 
 Folds = bool | Literal["roughly"]
 """A rough fold is kept even if it is in doubt. That serves to rank many cases before running the best."""
@@ -68,8 +67,7 @@ def _run_phase(
     capped_share: float = 1,
 ) -> PhaseRun:
     table, waves = ScriptTable(phase, capped_share), replayed_waves(phase)
-    with collector_paused():
-        replayed = Survey(phase, table, phase.schedule(np.arange(waves)))
+    replayed = Survey(phase, table, phase.schedule(np.arange(waves)))
     traffic = find_traffic(replayed, engine_for(len(replayed), name).replay)
 
     def run(plan: Plan, fold: Fold | None = None) -> PhaseRun:

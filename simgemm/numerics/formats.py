@@ -23,7 +23,7 @@ class Format:
     block: int = 0
     """Elements along k that share an e8m0 scale; 0 for a format without scales."""
 
-    @property
+    @cached_property
     def bytes(self) -> float:
         return self.bits / 8
 

@@ -69,7 +69,7 @@ class Layout:
     def extents(self) -> tuple[int, ...]:
         return tuple(prod(_leaves(mode)) for mode in self.shape)
 
-    @property
+    @cached_property
     def span(self) -> int:
         """The elements of storage that it needs."""
         return 1 + sum((size - 1) * step for parts in self._parts for size, step in parts)
@@ -82,6 +82,8 @@ class Layout:
 
     def runs(self, *extents: int) -> tuple[int, int, int]:
         """A block's contiguous runs: how many, the elements in each, and the pitch between them."""
+        if known := self._known_runs.get(extents):
+            return known
         covered = []
         for parts, extent in zip(self._parts, extents, strict=True):
             for size, step in parts:
@@ -94,7 +96,12 @@ class Layout:
             elif size > 1:
                 count *= size
                 pitch = pitch or step
-        return count, length, pitch
+        return self._known_runs.setdefault(extents, (count, length, pitch))
+
+    @cached_property
+    def _known_runs(self) -> dict[tuple[int, ...], tuple[int, int, int]]:
+        """Pricing asks for the same few blocks again and again."""
+        return {}
 
     @cached_property
     def _parts(self) -> list[list[tuple[int, int]]]:

@@ -15,6 +15,10 @@ Kind = Literal["load", "move", "mma", "vector", "store"]
 Meaning = Literal["data", "slot", "turn", "peer"]
 Scope = Literal["block", "cluster", "grid"]
 
+_SCOPES = get_args(Scope)
+_new_tuple = tuple.__new__
+"""Twice as quick as a named tuple's own constructor, for the slots that every op makes."""
+
 
 @dataclass(frozen=True, eq=False)
 class Semaphore:
@@ -36,8 +40,8 @@ class Semaphore:
     index: Position = 0
 
     def __post_init__(self) -> None:
-        if self.scope not in get_args(Scope):
-            raise unknown("scope", self.scope, get_args(Scope), f"of the semaphore {self.name!r}")
+        if self.scope not in _SCOPES:
+            raise unknown("scope", self.scope, _SCOPES, f"of the semaphore {self.name!r}")
         if self.initial < 0 or self.latency_cycles < 0:
             raise SimgemmError(f"The semaphore {self.name!r} cannot have a negative count or latency.")
         if self.pieces and self.scope != "block":
@@ -82,7 +86,7 @@ class Ring:
 
     def __getitem__(self, use: Position) -> "Slot":
         """The slot of a tile's `use`-th use of this ring. The turn carries over from tile to tile."""
-        return Slot(self, use, 0, 0, self.holds.axes)
+        return _new_tuple(Slot, (self, use, 0, 0, self.holds.axes))
 
     def __iter__(self) -> NoReturn:
         # Python would otherwise count up through `__getitem__` for ever.
@@ -102,7 +106,7 @@ class Slot(NamedTuple):
     axes: str
 
     def at(self, row: Position = 0, column: Position = 0) -> "Slot":
-        return Slot(self.ring, self.use, row, column, self.axes)
+        return _new_tuple(Slot, (self.ring, self.use, row, column, self.axes))
 
     def along(self, axes: str) -> "Slot":
         """The same data with other names for its rows and columns, as when keys serve as values."""

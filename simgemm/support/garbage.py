@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -12,15 +10,3 @@ def collect_rarely() -> None:
     """For a process of simgemm's own. Nor does it then take all its modules apart when it ends."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and keeps them all."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
