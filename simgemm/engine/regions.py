@@ -53,14 +53,14 @@ def requests_of(survey: Survey, streams: list[Stream]) -> Requests:
         )
     sizes, rounds_a_wave = np.minimum(sizes, asked[order]) / slices, _SLICES if open_axes else 1
     # By wave and slice, then by stream and tile. numpy sorts narrow numbers in linear time.
-    step, source = np.less.outer(range(rounds_a_wave), (slices * (sizes > 0)).ravel()).nonzero()
+    step, source = np.nonzero(np.arange(rounds_a_wave)[:, None] < (slices * (sizes > 0)).ravel())
     rounds = regions[cache.ROUND].ravel()[source] * rounds_a_wave + step
     by_round = rounds.astype(np.min_scalar_type(survey.schedule.wave[-1] * _SLICES + _SLICES)).argsort(
         kind="stable"
     )
     source, step = source[by_round], step[by_round]
     table, place = regions.reshape(8, -1).take(source, axis=1), source // tiles
-    for row in strides.any(axis=1).nonzero()[0]:
+    for row in np.flatnonzero(strides.any(axis=1)):
         table[row] += strides[row][place] * step
     table[cache.ROUND] = rounds[by_round]
     table[cache.CELL] >>= 8
