@@ -185,7 +185,7 @@ def ragged(runs: list[Run]) -> Parts:
         for run in runs
     )
     names = [f"m = {run['case']['m']}\nk = {run['case']['k']}" for run in runs]
-    return [_table(rows)], lambda: _bars(runs, names, "", "Nearly the same work")
+    return [_table(rows)], lambda: _bars(runs, names, "", "Nearly the same work, at k = 4096 and at k = 512")
 
 
 def bits(runs: list[Run]) -> Parts:

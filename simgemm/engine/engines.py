@@ -12,6 +12,8 @@ from simgemm.support.errors import unknown
 
 # simpy runs about so many ops in the time that it takes to load the twin, and to compile it.
 _OPS_TO_LOAD, _OPS_TO_COMPILE = 4_000, 100_000
+_REQUESTS_AN_OP = 30
+"""The cache model, uncompiled, takes so many in the time that simpy takes for one op."""
 
 _ops_so_far = 0
 
@@ -56,6 +58,11 @@ def expect_many_runs() -> None:
     """The twin will repay its loading, so no time need be spent on simpy to find that out."""
     global _ops_so_far
     _ops_so_far = max(_ops_so_far, _OPS_TO_LOAD)
+
+
+def replay_on(name: str | None) -> Replay:
+    """The cache model of the engine that `engine_for` chooses for each replay."""
+    return lambda regions, *rest: engine_for(regions.shape[1] // _REQUESTS_AN_OP, name).replay(regions, *rest)
 
 
 def engine_for(ops: int, name: str | None) -> Engine:

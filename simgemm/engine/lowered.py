@@ -105,11 +105,12 @@ TIMES = ("issue", "start", "release", "end")
 
 def rescale(rows: Array, factor: float, offset: float) -> None:
     """Change the unit and the origin of all four times in place, a cacheful of rows at a time."""
-    times = rows.view(np.float64).reshape(len(rows), ROW.itemsize // 8)[:, : len(TIMES)].T
-    for first in range(0, len(rows), 2048):
-        part = times[:, first : first + 2048]
-        # Without an order, numpy would loop innermost over the four times.
-        np.add(np.multiply(part, factor, order="C"), offset, out=part, order="C")
+    for first in range(0, len(rows), 4096):
+        part = rows[first : first + 4096]
+        for name in TIMES:
+            times = part[name]
+            times *= factor
+            times += offset
 
 
 class Lowered(NamedTuple):

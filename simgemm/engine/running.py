@@ -7,7 +7,7 @@ import numpy as np
 
 from simgemm.engine.deadlocks import deadlock
 from simgemm.engine.droop import burst_clock_share
-from simgemm.engine.engines import check_engine, engine_for
+from simgemm.engine.engines import check_engine, engine_for, replay_on
 from simgemm.engine.folding import MOST_OPS_IN_DOUBT, Fold, Folder, may_fold
 from simgemm.engine.limits import check_runnable
 from simgemm.engine.lowered import ROW, rescale
@@ -68,7 +68,7 @@ def _run_phase(
 ) -> PhaseRun:
     table, waves = ScriptTable(phase, capped_share), replayed_waves(phase)
     replayed = Survey(phase, table, phase.schedule(np.arange(waves)))
-    traffic = find_traffic(replayed, engine_for(len(replayed), name).replay)
+    traffic = find_traffic(replayed, replay_on(name))
 
     def run(plan: Plan, fold: Fold | None = None) -> PhaseRun:
         lowered, ticks = lower(plan, traffic, start_cycles)

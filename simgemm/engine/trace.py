@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simgemm.engine.lowered import FIRST_SEMAPHORE, TIMES, rescale
+from simgemm.engine.lowered import FIRST_SEMAPHORE, ROW, TIMES, rescale
 from simgemm.engine.plan import Plan
 from simgemm.engine.prices import price_of
 from simgemm.engine.scripts import Template
@@ -97,7 +97,9 @@ class Trace:
             ops, tiles = ops + len(run.rows), tiles + len(run.core_of_tile)
             templates += len(run.plan.tiles.table.flat.ops)
             self.semaphores += run.plan.tiles.table.semaphores
-        self.rows = np.concatenate([run.rows for run in runs]) if runs[1:] else runs[0].rows
+        # As bytes, since numpy would copy records field by field.
+        parts = [run.rows.view(np.uint8) for run in runs]
+        self.rows = (np.concatenate(parts) if runs[1:] else parts[0]).view(ROW)
         self._runs = [run._replace(rows=self.rows[:0]) for run in runs]
         for name in Trace.__annotations__:
             setattr(self, name, self.rows[name])

@@ -5,13 +5,13 @@ busiest of them. The matrix unit can start only after a load, and a store must f
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
 from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.engine.droop import burst_clock_share
-from simgemm.engine.prices import Price, price_of
+from simgemm.engine.prices import Price, price_key, price_of
 from simgemm.program import AnyPhase, AnyProgram, Op, Script
 from simgemm.program.index import Index, Position
 from simgemm.program.ops import Instruction, Loop, Spend
@@ -38,11 +38,12 @@ def _phase_cycles(phase: AnyPhase) -> float:
     arch = phase.program.arch
     loads: defaultdict[Resource, list[tuple[float, int]]] = defaultdict(list)
     ends = []
+    prices: dict[Hashable, Price] = {}
     for shape, tiles in phase.census.items():
-        demands, fill_and_drain = _tile_needs(phase.script(shape), arch)
+        demands, fill_and_drain = _tile_needs(phase.script(shape), arch, prices)
         if phase.looks_ahead and phase.tiles_per_block > 1:
             # A block's later tiles may have less to do than its first.
-            later, _ = _tile_needs(phase.script(shape, first=False), arch)
+            later, _ = _tile_needs(phase.script(shape, first=False), arch, prices)
             for (kind, name), cycles in demands.items():
                 demands[kind, name] = min(cycles, later.get((kind, name), 0))
         ends.append(fill_and_drain)
@@ -75,8 +76,14 @@ def _busiest(costs: list[tuple[float, int]], servers: int) -> float:
     return most
 
 
-def _tile_needs(script: Script, arch: Arch) -> tuple[dict[Resource, float], float]:
-    prices = {op: _least_price(op, arch) for op in script.ops}
+def _tile_needs(
+    script: Script, arch: Arch, known: dict[Hashable, Price]
+) -> tuple[dict[Resource, float], float]:
+    prices: dict[Op, Price] = {}
+    for op in script.ops:
+        if (key := price_key(op)) not in known:
+            known[key] = _least_price(op, arch)
+        prices[op] = known[key]
     return _demands(script, prices, arch), _fill_and_drain(prices)
 
 

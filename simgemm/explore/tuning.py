@@ -13,6 +13,7 @@ from simgemm.explore.widening import Lists, search, take_lists
 from simgemm.run.result import Result
 from simgemm.run.simulation import python_layers
 from simgemm.support.errors import SimgemmError
+from simgemm.support.garbage import collecting_rarely
 from simgemm.support.progress import progress
 from simgemm.views.text import cell_text, counted, number_text, table
 
@@ -122,6 +123,7 @@ def tune(
     return tune_layers(python_layers(scenario, values), top, exhaustive, jobs)
 
 
+@collecting_rarely()
 def tune_layers(
     layers: list[Layer], top: int = 5, exhaustive: bool = False, jobs: int | None = None
 ) -> Tuning:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.formats import FORMATS, Array, Format
 from simgemm.numerics.rounding import add_to_odd, fma, round_to
 from simgemm.numerics.rule import Factor, Loss, Rule
 from simgemm.support.integers import ceil_div
@@ -40,7 +40,7 @@ class FmaChain(Rule):
 
     def define(self, acc: Array, a: Factor, b: Factor) -> Array:
         for column, row in zip(self._operand(a).T[:, :, None], self._operand(b), strict=True):
-            if self.accumulator == "int32":
+            if self._products_are_exact(a.format) and self._products_are_exact(b.format):
                 acc = acc + column * row
             elif self.accumulator == "f16":
                 acc = round_to(acc + column.astype(np.float64) * row, FORMATS["f16"])
@@ -64,6 +64,12 @@ class FmaChain(Rule):
         held = FORMATS[self.accumulator]
         of_inputs = [Loss(2, 2.0**-self.narrowing.fraction_bits)] if self.narrowing else []
         return [] if held.is_integer else [Loss(k, 2.0**-held.fraction_bits), *of_inputs]
+
+    def few_macs(self, operand: Format) -> int:
+        return 1 << 28 if self._products_are_exact(operand) else 0
+
+    def _products_are_exact(self, operand: Format) -> bool:
+        return self.accumulator == "int32" or (self.accumulator, operand.name) == ("f32", "f16")
 
     def _operand(self, factor: Factor) -> Array:
         return self.narrowing(factor.values) if self.narrowing else factor.scaled

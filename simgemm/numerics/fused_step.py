@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgemm.numerics.formats import FORMATS, Array
+from simgemm.numerics.formats import FORMATS, Array, Format
 from simgemm.numerics.rounding import exponent_of, round_to, round_to_grid
 from simgemm.numerics.rule import NO_EXPONENT, Factor, Loss, Rule
 from simgemm.support.integers import ceil_div
@@ -30,6 +30,9 @@ class FusedStep(Rule):
     @property
     def step(self) -> int:
         return self.terms
+
+    def few_macs(self, operand: Format) -> int:
+        return 1 << 27
 
     @property
     def result_bits(self) -> int:

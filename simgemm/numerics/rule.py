@@ -50,6 +50,10 @@ class Rule(ABC):
     def run(self, acc: Array, a: Factor, b: Factor) -> None:
         """Add A B to `acc` in place, fast. `acc` is C-contiguous."""
 
+    def few_macs(self, operand: Format) -> int:
+        """The definition takes about so many in the time that the twin takes to start."""
+        return 0
+
     @abstractmethod
     def losses(self, k: int) -> list[Loss]:
         """What a sum of k products loses, for the tolerance of a verification."""

@@ -51,7 +51,9 @@ class Unit:
         return f"no model: the matrix unit {self.name} has no rule for these types"
 
 
-def accumulate(rule: Rule, acc: Array, a: Factor, b: Factor, instruction_k: int | None = None) -> None:
+def accumulate(
+    rule: Rule, acc: Array, a: Factor, b: Factor, instruction_k: int | None = None, compiled: bool = True
+) -> None:
     """Add A B to `acc` in place. A step never spans two instructions, and a short one is padded with +0."""
     k = a.values.shape[1]
     depth = min(instruction_k or k, k)
@@ -61,7 +63,10 @@ def accumulate(rule: Rule, acc: Array, a: Factor, b: Factor, instruction_k: int 
         a, b = _spread(a, places, rule.step, axis=1), _spread(b, places, rule.step, axis=0)
     contiguous = np.ascontiguousarray(acc)
     with np.errstate(all="ignore"):
-        rule.run(contiguous, a, b)
+        if compiled:
+            rule.run(contiguous, a, b)
+        else:
+            contiguous[:] = rule.define(contiguous, a, b)
     if contiguous is not acc:
         acc[:] = contiguous
 

@@ -11,16 +11,21 @@ from simgemm.numerics.rounding import round_to
 from simgemm.numerics.rule import Factor
 from simgemm.numerics.units import accumulate, unit_named
 from simgemm.operators.operator import AXES
-from simgemm.program import AnyProgram, Function, Ring
+from simgemm.program import AnyPhase, AnyProgram, Function, Ring
 from simgemm.program.functions import Site
 from simgemm.program.index import evaluate
 from simgemm.support.errors import SimgemmError
 from simgemm.values.issued import Issued, Window
 from simgemm.values.storage import GlobalMemory, Packed, unwritten
 
+_macs_so_far = 0
+"""In this process. While they are few, the rules' definitions spare it the wait for the compiler."""
+
 
 class Arithmetic:
-    def __init__(self, program: AnyProgram, memory: GlobalMemory) -> None:
+    def __init__(self, program: AnyProgram, phase: AnyPhase, memory: GlobalMemory) -> None:
+        global _macs_so_far
+        _macs_so_far += sum(op.macs * runs for op, runs in phase.op_runs.items() if op.kind == "mma")
         self._program, self._memory = program, memory
         self._slots: defaultdict[int, dict[tuple[Ring, int], Packed]] = defaultdict(dict)
 
@@ -84,7 +89,8 @@ class Arithmetic:
         unit = unit_named(self._program.arch.pipe(op.pipe).arithmetic)
         acc = self._read(target)
         rule = unit.rule_for(a.format.name, target.ring.format.name)
-        accumulate(rule, acc, a, b, op.instruction[2] if op.instruction else None)
+        instruction_k = op.instruction[2] if op.instruction else None
+        accumulate(rule, acc, a, b, instruction_k, compiled=_macs_so_far > rule.few_macs(a.format))
         self._write(target, acc, target.ring.format)
 
     def _load(self, issued: Issued) -> None:

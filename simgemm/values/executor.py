@@ -118,7 +118,7 @@ def _multiplications(program: AnyProgram) -> Iterator[tuple[Op, Shape]]:
 
 
 def _run_phase(program: AnyProgram, phase: AnyPhase, memory: GlobalMemory) -> list[Race]:
-    watch, arithmetic = RaceWatch(phase), Arithmetic(program, memory)
+    watch, arithmetic = RaceWatch(phase), Arithmetic(program, phase, memory)
 
     def run_group(blocks: dict[int, list[Visit]], advance: Advance) -> None:
         def execute(issued: Issued, raced: bool) -> None:

@@ -38,10 +38,10 @@ def slot_histories(trace: Trace, core: int) -> Iterator[SlotHistory]:
     slots = np.ravel_multi_index(parts, sizes)
     for slot in np.unique(slots):
         here, (place, ring, number) = slots == slot, map(int, np.unravel_index(slot, sizes))
-        writers = rows[here & writes]
-        updates = np.intersect1d(rows[here & ~writes], writers)
+        writers, reading = rows[here & writes], rows[here & ~writes]
         # An op that updates a slot in place goes on filling it.
-        readers = np.setdiff1d(rows[here & ~writes], writers)
+        in_place = np.isin(reading, writers)
+        readers, updates = reading[~in_place], reading[in_place]
         yield SlotHistory(trace.rings[ring], place, number, _states(trace, writers, readers, updates))
 
 
@@ -105,24 +105,23 @@ def _states(trace: Trace, writers: Array, readers: Array, updates: Array) -> Spa
     edges = np.unique(np.concatenate((trace.start[rows], trace.end[rows])))
     since = edges[:-1]
 
-    def begun(ops: Array) -> Array:
-        return np.searchsorted(np.sort(trace.start[ops]), since, "right")
+    def starts_of(ops: Array) -> tuple[Array, Array, Array]:
+        """At each time: how many of the ops have begun, the last one's start, and the next one's."""
+        starts = np.concatenate(([-np.inf], np.sort(trace.start[ops]), [np.inf]))
+        begun = starts.searchsorted(since, "right") - 1
+        return begun, starts[begun], starts[begun + 1]
 
-    def active(ops: Array) -> Array:
-        return begun(ops) > np.searchsorted(np.sort(trace.end[ops]), since, "right")
+    def ended(ops: Array) -> Array:
+        return np.asarray(np.sort(trace.end[ops]).searchsorted(since, "right"))
 
-    def next_start(ops: Array) -> Array:
-        return np.append(np.sort(trace.start[ops]), np.inf)[begun(ops)]
-
-    def last_start(ops: Array) -> Array:
-        return np.append(-np.inf, np.sort(trace.start[ops]))[begun(ops)]
-
+    (writes, last_write, next_write), (reads, last_read, next_read) = starts_of(writers), starts_of(readers)
+    *_, next_update = starts_of(updates)
     # It holds data from a write until the last read before the next write.
-    holds = (last_start(writers) > last_start(readers)) | (next_start(readers) < next_start(writers))
+    holds = (last_write > last_read) | (next_read < next_write)
     # A running sum is kept for its next update, though others have read it meanwhile.
-    is_kept = np.isfinite(next_start(updates)) & (next_start(updates) == next_start(writers))
-    awaits_more = holds & (next_start(writers) < next_start(readers))
-    cases = [active(writers), active(readers), awaits_more, holds | (is_kept & (begun(writers) > 0))]
+    is_kept = np.isfinite(next_update) & (next_update == next_write)
+    awaits_more = holds & (next_write < next_read)
+    cases = [writes > ended(writers), reads > ended(readers), awaits_more, holds | (is_kept & (writes > 0))]
     state = np.select(cases, [FILLING, BEING_READ, PART_FILLED, FULL], -1)
-    spans = Spans(since, edges[1:], state, np.append(-1, writers)[begun(writers)])
+    spans = Spans(since, edges[1:], state, np.append(-1, writers)[writes])
     return spans.take(state >= 0)

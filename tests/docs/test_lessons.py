@@ -78,9 +78,9 @@ def test_bands_spare_dram_and_columns_are_as_bad_as_rows():
 
 
 def test_a_misaligned_k_is_slower_than_a_larger_aligned_one():
-    even, misaligned, larger, extra_row = times(7)
+    even, misaligned, larger, short, extra_row = times(7)
     assert even < larger < misaligned / 1.05
-    assert even < extra_row < misaligned
+    assert 1.03 * short < extra_row < short * misaligned / even
     assert measured(7)[1] > 1.1 * measured(7)[0]
 
 

@@ -12,27 +12,39 @@ from manual import ROOT
 
 import simgemm
 from simgemm.engine import engines
+from simgemm.values import arithmetic
 
 RUN = "import simgemm; print(simgemm.simulate(arch='toy', m=32, n=32, k=128, engine='compiled').cycles)"
-DEMO = "import simgemm, sys; simgemm.simulate('catlass-basic'); print('numba' in sys.modules)"
-AT_FULL_SIZE = ("6-tile-order", "7-ragged")
-"""simpy would take longer over these than the compiler does, as the lessons' first page says."""
+COMMANDS = [
+    line
+    for page in (ROOT / "Makefile", *sorted((ROOT / "docs" / "lessons").glob("*.md")))
+    for line in re.findall(r"^(?:\t\$\(BIN\)/)?simgemm ((?:run|compare) .*)$", page.read_text("utf-8"), re.M)
+]
 
 
-def test_the_demo_is_timed_without_numba():
-    assert subprocess.check_output([sys.executable, "-c", DEMO], text=True) == "False\n"
+def test_the_demo_runs_without_numba(tmp_path):
+    assert "catlass-basic --verify" in COMMANDS[0]
+    code = "import sys; sys.modules['numba'] = None; from simgemm.cli import main; main()"
+    subprocess.run([sys.executable, "-c", code, *COMMANDS[0].split()[:3]], check=True, cwd=tmp_path)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in sorted((ROOT / "docs" / "lessons").glob("[0-9]*.md")) if page.stem not in AT_FULL_SIZE],
-    ids=lambda page: page.stem,
-)
-def test_no_command_of_a_lesson_runs_enough_ops_to_start_the_compiler(page, cli, monkeypatch):
-    for line in re.findall(r"^simgemm (.*)$", page.read_text("utf-8"), re.MULTILINE):
-        monkeypatch.setattr(engines, "_ops_so_far", 0)
-        assert cli(*shlex.split(re.sub(r"--(plot|view) \S+", "", line))).status == 0
-        assert 0 < engines._ops_so_far <= engines._OPS_TO_COMPILE, line
+@pytest.mark.parametrize("line", COMMANDS[1:])
+def test_no_command_of_a_lesson_does_enough_to_start_the_compiler(line, cli, monkeypatch):
+    monkeypatch.setattr(engines, "_ops_so_far", 0)
+    monkeypatch.setattr(arithmetic, "_macs_so_far", 0)
+    for twins in ("chains", "fused"):
+        monkeypatch.setitem(sys.modules, f"simgemm.numerics.compiled.{twins}", None)
+    assert cli(*shlex.split(re.sub(r"--(plot|view) \S+", "", line))).status == 0
+    assert 0 < engines._ops_so_far <= engines._OPS_TO_COMPILE
+
+
+@pytest.mark.parametrize("arch", ["h100-sxm", "ascend-910b1"])
+def test_values_are_the_same_before_and_after_the_compiler_starts(arch, monkeypatch):
+    outputs = []
+    for macs in (0, 1 << 40):
+        monkeypatch.setattr(arithmetic, "_macs_so_far", macs)
+        outputs.append(simgemm.simulate(arch=arch, m=40, n=72, k=200, out_dtype="f32", verify=True).output)
+    assert outputs[0].tobytes() == outputs[1].tobytes()
 
 
 @pytest.mark.full
