@@ -4,6 +4,7 @@ A fold that leaves out only exact copies is right. Any other is checked once it 
 the phase is run again with less left out.
 """
 
+from functools import cached_property
 from heapq import heapreplace
 from typing import NamedTuple
 
@@ -24,15 +25,13 @@ FEWEST_OPS_TO_FOLD = 4_000
 MOST_OPS_IN_DOUBT = 5_000_000
 """A fold that is in doubt gives way to a run of at most so many ops."""
 
-_MOST_RAGGED_OPS_IN_DOUBT = 100_000
-
-_AIMED_OPS, _MOST_OPS, _MOST_RAGGED_OPS = 8_000, 1_000_000, 100_000
+_AIMED_OPS, _AFFORDABLE_OPS, _MOST_OPS = 8_000, 50_000, 1_000_000
 _CLASSES, _MOST_CLASSES, _FEWEST_CLASSES = 8, 24, 2
 _WAVES, _ALIKE_WAVES, _FEWEST_WAVES = 32, 10, 4
 _ALIKE = 0.01
 _WAVES_THAT_EVEN_OUT = 16
 """With fewer, which core takes one more of some unequal blocks decides too much of the time."""
-_BUSY_LINK, _SLACK, _IDLE_PLACE = 0.3, 0.15, 0.01
+_BUSY_LINK, _SLACK_ON_A_BUSY_LINK, _SLACK, _IDLE_PLACE = 0.3, 0.05, 0.15, 0.01
 """Shares of a run's time, from which on other cores matter, or a block would have gone elsewhere."""
 
 
@@ -62,7 +61,7 @@ class Fold(NamedTuple):
             )
             if end[replaced[replaced >= 0]].max(initial=0) - room_from > _IDLE_PLACE * cycles:
                 return True
-        if self.is_exact or tiles.phase.cores == 1 or _evens_out(tiles.phase):
+        if self.is_exact or tiles.phase.cores == 1:
             return False
         # Where cores wait for a shared link, the time hangs on how all of them drift apart.
         slack = 1 - np.bincount(core, self.costs.own).max() / cycles
@@ -73,12 +72,14 @@ class Fold(NamedTuple):
             np.bincount(copy[core], link * weight[core]).max()
             for link, copy, weight in zip(self.costs.links, cores.copy.T, cores.link_weight.T, strict=True)
         )
-        return bool(slack > _SLACK and (busiest > _BUSY_LINK * cycles or self.steady_waves is not None))
+        if busiest > _BUSY_LINK * cycles:
+            return bool(slack > _SLACK_ON_A_BUSY_LINK)
+        return bool(slack > _SLACK and self.steady_waves is not None)
 
 
 class Folder:
     def __init__(self, replayed: Survey, traffic: Traffic) -> None:
-        self._phase = replayed.phase
+        self._phase, self._traffic = replayed.phase, traffic
         self._survey, self._weight = survey_of_all(replayed, len(traffic.table))
         self._costs = rough_costs(self._survey, traffic)
         self._units = -(-self._phase.cores // unit_size(self._phase, replayed.table))
@@ -87,16 +88,17 @@ class Folder:
     @property
     def is_chancy(self) -> bool:
         """Whether any fold would be in doubt."""
-        phase, cost = self._phase, self._costs.total
+        phase = self._phase
         if not phase.dynamic or phase.blocks == phase.lanes or phase.waves >= _WAVES_THAT_EVEN_OUT:
             return False
-        if phase.resident > 1 and len(phase.census) > 1:
-            return True
-        wave = self._survey.schedule.wave
-        return bool(
-            np.abs(cost / (np.bincount(wave, cost) / np.maximum(np.bincount(wave), 1))[wave] - 1).max()
-            > _ALIKE / 10
-        )
+        return (phase.resident > 1 and len(phase.census) > 1) or not self._blocks_keep_step
+
+    @cached_property
+    def _blocks_keep_step(self) -> bool:
+        """Whether those of each wave cost the same, so that dynamic dispatch deals them out in turn."""
+        wave, cost = self._survey.schedule.wave, self._costs.total
+        usual = np.bincount(wave, cost) / np.maximum(np.bincount(wave), 1)
+        return bool(np.abs(cost / usual[wave] - 1).max() <= _ALIKE / 10)
 
     def smallest(self) -> Fold | None:
         """None if nothing can be left out."""
@@ -104,21 +106,24 @@ class Folder:
         waves = min(phase.waves, _ALIKE_WAVES if self._waves_are_alike() else _WAVES)
         classes = min(max(_AIMED_OPS / (ops_a_wave * phase.waves), _CLASSES), _MOST_CLASSES, self._units)
         # Very long tiles have little effect on those beside and after them.
-        excess = ops_a_wave * waves * classes / (_MOST_RAGGED_OPS if _evens_out(phase) else _MOST_OPS)
-        if excess > 1 and (phase.op_count > MOST_OPS_IN_DOUBT or _evens_out(phase)):
+        excess = ops_a_wave * waves * classes / _MOST_OPS
+        if excess > 1 and phase.op_count > MOST_OPS_IN_DOUBT:
             waves, classes = (
                 max(int(waves / excess**0.7), _FEWEST_WAVES),
                 max(classes / excess**0.3, _FEWEST_CLASSES),
             )
-        # Ragged waves differ too much for a few to stand for all, if more can be afforded.
-        aimed_ops = _MOST_RAGGED_OPS / 2 if _evens_out(phase) else _AIMED_OPS
-        return self._fold(int(max(waves, aimed_ops / (ops_a_wave * classes))), int(classes))
+        # More waves are run where they cost little. Ragged ones differ too much for a few to stand for all,
+        # and blocks that share a core take many to settle into their turns.
+        usual, more = (ops / (ops_a_wave * classes) for ops in (_AIMED_OPS, _AFFORDABLE_OPS))
+        wanted = more if phase.work.is_ragged else min(more, _WAVES) if phase.resident > 1 else 0
+        return self._fold(int(max(waves, usual, wanted)), int(classes))
 
     def in_all_waves(self) -> Fold | None:
-        """If the cores are exact copies of a few."""
+        """If the cores are exact copies of a few, or if ragged work keeps them out of step in any case."""
         fold = self._fold(self._phase.waves, _MOST_CLASSES) if self._weight.max() == 1 else None
         fits = fold is not None and fold.plan.tiles.ops.sum() <= MOST_OPS_IN_DOUBT
-        return fold if fold and fold.is_exact and fits else None
+        may_differ = self._phase.work.is_ragged and self._phase.op_count <= MOST_OPS_IN_DOUBT
+        return fold if fold and fits and (fold.is_exact or may_differ) else None
 
     def on_all_cores(self) -> Fold | None:
         """With as many waves as a run in doubt may have, if that is enough."""
@@ -137,14 +142,15 @@ class Folder:
         phase, survey, weight = self._phase, self._survey, self._weight
         rows, steady = np.arange(len(survey)), None
         if (phase.waves > 1.3 * waves or weight.max() > 1) and repeats_cleanly(survey):
-            kept, steady = sample_waves(survey, self._costs.total, weight, waves)
+            kept, steady = sample_waves(survey, self._traffic, self._costs.total, weight, waves)
             rows = rows[kept]
         elif weight.max() > 1:
             return None
 
         costs, block = self._costs.take(rows), survey.schedule.block
         if phase.dynamic:
-            core = _dispatched(phase, block[rows], costs.total)
+            in_turn = self._blocks_keep_step and phase.lanes == phase.cores * phase.resident
+            core = block[rows] % phase.cores if in_turn else _dispatched(phase, block[rows], costs.total)
             missing = (self._costs.total @ weight - costs.total.sum()) / phase.cores
         else:
             core, loads = (
@@ -166,14 +172,15 @@ class Folder:
         return Fold(plan, costs.take(run), is_exact, steady, float(missing))
 
 
+def agree(cycles: float, other: float) -> bool:
+    """Whether two folds of one phase bear each other out."""
+    return abs(cycles / other - 1) <= _ALIKE
+
+
 def may_fold(phase: AnyPhase, replayed: Survey) -> bool:
     """Blocks that wait for each other across the grid can only be run all together."""
     scopes = (each.scope for each in replayed.table.semaphores)
     return phase.op_count > FEWEST_OPS_TO_FOLD and "grid" not in scopes
-
-
-def _evens_out(phase: AnyPhase) -> bool:
-    return phase.work.is_ragged and phase.op_count > _MOST_RAGGED_OPS_IN_DOUBT
 
 
 def _dispatched(phase: AnyPhase, block: Array, cost: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from simgemm.engine.deadlocks import deadlock
 from simgemm.engine.droop import burst_clock_share
 from simgemm.engine.engines import check_engine, engine_for, replay_on
-from simgemm.engine.folding import MOST_OPS_IN_DOUBT, Fold, Folder, may_fold
+from simgemm.engine.folding import MOST_OPS_IN_DOUBT, Fold, Folder, agree, may_fold
 from simgemm.engine.limits import check_runnable
 from simgemm.engine.lowered import ROW, rescale
 from simgemm.engine.lowering import lower
@@ -95,9 +95,12 @@ def _run_phase(
             ran = run(fold.plan, fold)
             if folds == "roughly" or not fold.is_in_doubt(ran.rows, ran.core_of_tile):
                 return ran
-            if fold.steady_waves and (fold := folder.in_all_waves()):
+            if (fold.steady_waves or phase.work.is_ragged) and (fold := folder.in_all_waves()):
                 longer = run(fold.plan, fold)
                 if not fold.is_in_doubt(longer.rows, longer.core_of_tile):
+                    return longer
+                is_finer = len(longer.rows) > 2 * len(ran.rows)
+                if is_finer and not fold.is_exact and agree(longer.full_end - begin, ran.full_end - begin):
                     return longer
             if not is_small:
                 return run(fold.plan, fold) if (fold := folder.on_all_cores()) else ran

@@ -33,6 +33,11 @@ class PhaseRun(NamedTuple):
     replayed: Survey
     traffic: Traffic
 
+    @property
+    def full_end(self) -> float:
+        """With the waves that a fold left out."""
+        return self.end + (self.repeat.extra_cycles if self.repeat else 0)
+
 
 @dataclass
 class Tiles:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from simgemm.engine.survey import Survey
-from simgemm.engine.traffic import MAX_REPLAYED_TILES
+from simgemm.engine.traffic import MAX_REPLAYED_TILES, Traffic
 from simgemm.numerics.formats import Array
 
 _SURVEYED_CHUNKS = 16
 _SHORTEST_CHUNK = 4
+_MOST_RAGGED_TILES = 1 << 19
 
 
 class Repeat(NamedTuple):
@@ -33,6 +34,9 @@ def survey_of_all(replayed: Survey, replayed_waves: int) -> tuple[Survey, Array]
     if replayed_waves == phase.waves:
         return replayed, np.ones(len(replayed))
     length = max(_SHORTEST_CHUNK, MAX_REPLAYED_TILES // phase.lanes // _SURVEYED_CHUNKS)
+    if phase.work.is_ragged and phase.work.count <= _MOST_RAGGED_TILES:
+        # Chunks may miss a whole group.
+        length = phase.waves
     waves, middle = np.arange(min(phase.waves, (_SURVEYED_CHUNKS + 2) * length)), phase.waves - 2 * length
     weights = np.ones(len(waves))
     if len(waves) < phase.waves:
@@ -62,12 +66,14 @@ def repeats_cleanly(survey: Survey) -> bool:
     return not surplus[:, inner].any()
 
 
-def sample_waves(survey: Survey, cost: Array, weight: Array, count: int) -> Sample:
+def sample_waves(survey: Survey, traffic: Traffic, cost: Array, weight: Array, count: int) -> Sample:
     """The first and the last waves as they are, and between them a spread of cheap and dear ones."""
     waves, which = np.unique(survey.schedule.wave, return_inverse=True)
     ends = max(1 + (count > 7), min(count // 8, len(waves) // (_SURVEYED_CHUNKS + 2)))
     middle, picked = np.arange(ends, len(waves) - ends), count - 2 * ends
-    middle = middle[np.argsort(np.bincount(which, cost)[middle], kind="stable")]
+    # Rough costs leave out latency, so that tells apart the waves that they find alike.
+    costs, latencies = np.bincount(which, cost), traffic.table[traffic.rows(waves), :, -2].sum(axis=1)
+    middle = middle[np.lexsort((latencies[middle], np.round(costs / costs.max(), 3)[middle]))]
     stands_for = np.cumsum((np.bincount(which, weight) / np.bincount(which))[middle])
     kept = np.ones(len(waves), bool)
     kept[middle] = False

@@ -109,7 +109,7 @@ class Work(ABC):
     matrices_apart: int = 1
     """How many runs of tiles each describe their matrices to the DMA engine anew."""
     is_ragged: bool = False
-    """Whether unlike tiles keep blocks out of step, so that a long run does not hang on how they drift."""
+    """Whether it has stretches of unlike tiles, so that a few waves say little of the others."""
 
     @abstractmethod
     def locate(self, positions: Array) -> Items:

@@ -108,8 +108,8 @@ def test_many_ragged_groups_are_folded_to_few_ops_and_keep_their_time():
     rows = np.random.default_rng(0).multinomial(4096, np.random.default_rng(1).dirichlet(np.ones(256)))
     case = {"arch": "h100-sxm", "op": "grouped", "group_rows": rows, "n": 2048, "k": 2048}
     folded, whole = simgemm.estimate(**case), simgemm.simulate(**case)
-    assert len(folded.trace.start) < whole.ops / 5
-    assert folded.time_us == pytest.approx(whole.time_us, rel=0.04)
+    assert len(folded.trace.start) < whole.ops / 2
+    assert folded.time_us == pytest.approx(whole.time_us, rel=0.01)
 
 
 @pytest.mark.parametrize("rows", [[1, 128], (1.0, 128.0), np.array([1, 128]), "1 128", "1,128", "[1, 128]"])

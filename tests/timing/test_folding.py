@@ -33,7 +33,7 @@ def test_every_random_case_agrees(kernel, arch):
         {"arch": "h100-sxm", "m": 5120, "n": 16384, "k": 3072},
         {"arch": "mtt-s5000", "m": 8192, "n": 8192, "k": 2048, "batch": 4},
         {"arch": "h100-sxm", "m": 4096, "n": 4096, "k": 4096},
-        {"arch": "h100-sxm", "m": 4096, "n": 4000, "k": 2048, "tile": "128x256x64", "cluster_m": 2},
+        {"arch": "h100-sxm", "m": 4096, "n": 4000, "k": 8192, "tile": "128x256x64", "cluster_m": 2},
         {"arch": "ascend-910b1", "m": 8000, "n": 8000, "k": 1000},
         {"arch": "toy", "m": 1000, "n": 1000, "k": 1000},
     ],
@@ -81,3 +81,56 @@ def test_groups_of_unequal_depth_count_in_proportion():
     depths = (48, 64, 368, 256, 176, 160, 608, 64, 32, 64)
     error, folded = difference(arch="toy", op="grouped", m=464, n=12688, group_depths=depths, l2="warm")
     assert folded and error < MEAN
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(
+            {"arch": "toy", "op": "grouped", "m": 3862, "n": 12251, "tile": "128x32x128", "stages": 4}
+            | {"group_depths": (0, 32, 16, 0, 16, 0, 0, 0, 0, 16), "l2": "warm"},
+            id="groups that chunks of waves would miss",
+        ),
+        pytest.param(
+            {"arch": "h100-sxm", "op": "grouped", "n": 2222, "k": 3695, "dtype": "tf32", "tile": "208x192x64"}
+            | {"group_rows": (1099, 291, 1975, 393, 491, 325, 77, 5, 1052, 299, 1742), "loads": "threads"}
+            | {"kernel": "warp-specialized", "cluster_m": 1, "cluster_n": 1, "swizzle": 1},
+            id="ragged groups that wait for memory",
+        ),
+        pytest.param(
+            {"arch": "ascend-950pr", "op": "grouped", "m": 10896, "n": 4432, "tile": "512x96x256"}
+            | {"group_depths": (2432, 704, 1104, 1056), "dtype": "int8", "layout_b": "column"},
+            id="a little waiting on a busy link",
+        ),
+        pytest.param(
+            {
+                "arch": "h100-sxm",
+                "kernel": "cudnn-decode",
+                "batch": 50,
+                "heads": 4,
+                "q_len": 1,
+                "kv_len": 13051,
+            }
+            | {"head_dim": 128, "causal": True, "split_kv": 2, "l2": "warm"},
+            id="blocks that differ by a hair",
+        ),
+        pytest.param(
+            {
+                "arch": "mtt-s5000",
+                "kernel": "mutlass-fmha",
+                "batch": 5,
+                "heads": 32,
+                "kv_heads": 8,
+                "q_len": 1404,
+            }
+            | {"kv_len": 1404, "head_dim": 128, "tile_m": 64, "tile_n": 64, "stages": 1, "l2": "warm"},
+            id="waves that differ only in latency",
+        ),
+        pytest.param(
+            {"arch": "mtt-s4000", "m": 14336, "n": 1664, "k": 80, "tile": "32x32x32", "l2": "warm"},
+            id="resident blocks that settle slowly",
+        ),
+    ],
+)
+def test_cases_that_a_careless_fold_gets_wrong_agree(case):
+    assert difference(**case)[0] <= WORST
