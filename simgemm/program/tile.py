@@ -1,11 +1,12 @@
 """How a kernel writes down what its agents issue for one tile."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from simgemm.program.agent import Agent, Draft, Watcher
 from simgemm.program.index import Index, Position
-from simgemm.program.ops import Loop
+from simgemm.program.ops import Loop, Op
 from simgemm.program.script import OPEN, Script, Shape
 from simgemm.program.work import Work
 from simgemm.support.errors import SimgemmError, unknown
@@ -62,7 +63,7 @@ class Tile:
 
     @contextmanager
     def loop(self, count: Position, period: int = 1) -> Iterator[Index]:
-        """Repeat what is issued inside, for every agent. `period` tells a reader how many steps overlap."""
+        """Repeat what is issued inside, for every agent. It warns if `period` iterations cannot overlap."""
         if isinstance(count, float):
             raise SimgemmError(f"A loop cannot run {count} times. Give a whole number: divide with //.")
         if isinstance(count, Index) and count.depths:
@@ -74,6 +75,8 @@ class Tile:
         yield Index(0, ((len(draft.loops) - 1, 1),))
         draft.loops.pop()
         draft.loop_counts = draft.loop_counts[:-1]
+        if period > 1:
+            _check_overlap(period, draft.ops[ops_before:], len(draft.loops))
         if isinstance(count, Index):
             self._counts_vary |= len(draft.ops) > ops_before
         elif count < 1:
@@ -91,3 +94,14 @@ class Tile:
                 f"The work table leaves {axis} open, so tile.{axis} is not one number. Use a column."
             )
         return int(extent)
+
+
+def _check_overlap(period: int, ops: list[Op], depth: int) -> None:
+    written = (op.writes for op in ops if op.writes)
+    turned = [slot.ring for slot in written if isinstance(slot.use, Index) and depth in slot.use.depths]
+    if ops and (slots := max((ring.slots for ring in turned), default=1)) < period:
+        warnings.warn(
+            f"A loop with period={period} overlaps at most {slots} of its iterations. Give its rings more "
+            "slots, and fill ring[counter].",
+            stacklevel=4,
+        )

@@ -1,20 +1,41 @@
-"""With the tiling fixed, more bandwidth or clock, or less latency, never costs more than 1%."""
+"""With the tiling fixed, more bandwidth or clock, or less latency, costs no more than 1%, bar an anomaly."""
 
 import pytest
+from timing.toys import Bench, toy
 
 import simgemm
 from benchmarks.monotony import trials
 from benchmarks.random_cases import kernels_and_archs
+from simgemm.engine import run_program
 
-KNOWN_LOSS = pytest.mark.xfail(strict=True, reason="a quarter of L2's latency costs one 14 us decode 2.3%")
 
-
-@pytest.mark.parametrize(
-    ("kernel", "arch"),
-    [pytest.param(*pair, marks=[KNOWN_LOSS] * (pair[0] == "flash-mla")) for pair in kernels_and_archs()],
-)
+@pytest.mark.parametrize(("kernel", "arch"), kernels_and_archs())
 def test_a_faster_chip_is_not_slower(kernel, arch):
-    assert [each for each in trials(kernel, arch, 3, most_ops=10_000) if each.loss > 0.01] == []
+    losses = [each for each in trials(kernel, arch, 3, most_ops=10_000) if each.loss > 0.01]
+    if kernel == "flash-mla":
+        # Its two warp groups race for the matrix unit, as in the test below.
+        losses = [each for each in losses if "at a pipe" not in each.anomaly or each.loss > 0.03]
+    assert losses == []
+
+
+def test_work_that_is_ready_sooner_can_get_ahead_of_work_that_matters_more():
+    def cycles(long_op_ready):
+        bench = Bench(toy())
+
+        def issue(tile):
+            urgent, other = tile.agent("urgent"), tile.agent("other")
+            urgent.spend(10)
+            bench.mma(urgent, cycles=5)
+            urgent.drain("matrix")
+            urgent.spend(200)
+            bench.mma(urgent, cycles=5)
+            other.spend(long_op_ready)
+            bench.mma(other, cycles=100)
+
+        bench.phase.each_tile(issue)
+        return run_program(bench.program).cycles
+
+    assert (cycles(11), cycles(9)) == (10 + 5 + 200 + 5, 9 + 100 + 5 + 200 + 5)
 
 
 def test_less_dram_bandwidth_is_never_faster_on_the_910b1():

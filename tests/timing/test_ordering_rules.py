@@ -193,3 +193,18 @@ def test_a_deadlock_of_agents_names_them_and_the_time():
         DeadlockError, match="core 0, after 132 cycles: the agent 'consumer' waits for 'B full'"
     ):
         bench.run(issue)
+
+
+@pytest.mark.parametrize(("slots", "turns", "overlap"), [(3, 1, None), (2, 1, 2), (3, 0, 1)])
+def test_a_loop_warns_if_its_rings_cannot_hold_its_period(slots, turns, overlap, recwarn):
+    bench = Bench()
+    ring = bench.phase.ring("deep", "a", "sram", (32, 32), slots)
+
+    def issue(tile):
+        with tile.loop(4, period=3) as counter:
+            tile.agent().load("load", ring[counter * turns])
+
+    bench.run(issue)
+    assert [(each.filename, f"at most {overlap} of" in str(each.message)) for each in recwarn] == (
+        [(__file__, True)] if overlap else []
+    )

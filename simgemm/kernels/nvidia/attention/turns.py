@@ -141,7 +141,7 @@ class Schedule:
         agent.drain(softmax.vector)
         use: Position = 1
         for part in self.parts:
-            with tile.loop(count := tile.column(f"inner_{part}"), period=plan.stages) as counter:
+            with tile.loop(count := tile.column(f"inner_{part}")) as counter:
                 self._step(agent, group, use + counter, part != "clear")
             use += count
         agent.signal(self.query_free[group])
