@@ -48,7 +48,7 @@ class Instructions:
 
     def load_c(self, tile: Tile, corner: Corner, c: Place) -> None:
         agent, side, z = tile.agent(), self._atom.side, self._c
-        with tile.loop(side, ceil_div(z.slots, len(self._tiles))) as line:
+        with tile.loop(side) as line:
             for number, (row, column) in enumerate(self._tiles):
                 m, n = (corner[0] + row * side + line, 1), (corner[1] + column * side, side)
                 held, into = z[line * len(self._tiles) + number], self._za[number].at(line)
@@ -88,13 +88,13 @@ class Instructions:
 
         if from_zero:
             step(0, True)
-        with tile.loop(ceil_div(depth, atom.step_k) - from_zero, self._ahead) as index:
+        with tile.loop(ceil_div(depth, atom.step_k) - from_zero) as index:
             step(index + int(from_zero), False)
         agent.drain(self._sme)
 
     def store(self, tile: Tile, corner: Corner, d: Place) -> None:
         agent, side = tile.agent(), self._atom.side
-        with tile.loop(side, side) as line:
+        with tile.loop(side) as line:
             for number, (row, column) in enumerate(self._tiles):
                 m, n = (corner[0] + row * side + line, 1), (corner[1] + column * side, side)
                 agent.store(self._store, self._za[number].at(line), m=m, n=n, target=d[0], served_by=d[1])
