@@ -16,7 +16,14 @@ from simgemm.engine.plan import Plan, all_cores
 from simgemm.engine.rough_costs import RoughCosts, rough_costs
 from simgemm.engine.survey import Survey
 from simgemm.engine.traffic import Traffic
-from simgemm.engine.wave_samples import Repeat, repeat_of, repeats_cleanly, sample_waves, survey_of_all
+from simgemm.engine.wave_samples import (
+    Repeat,
+    repeat_of,
+    repeats_cleanly,
+    sample_waves,
+    survey_of_all,
+    tile_ends,
+)
 from simgemm.numerics.formats import Array
 from simgemm.program import AnyPhase
 from simgemm.program.work import distinct_rows
@@ -54,8 +61,7 @@ class Fold(NamedTuple):
         cycles = end.max() - rows["issue"][0]
         if tiles.phase.dynamic and tiles.phase.blocks > tiles.phase.lanes:
             # Rough costs chose each block's core. No block may wait while another core has room.
-            ends, replaced = np.zeros(len(tiles)), rows["waited_for"][rows["reason"] == BLOCK_START]
-            np.maximum.at(ends, rows["tile"], end)
+            ends, replaced = tile_ends(tiles, rows), rows["waited_for"][rows["reason"] == BLOCK_START]
             room_from = min(
                 np.sort(ends[core == each])[-tiles.phase.resident :][0] for each in np.unique(core)
             )
@@ -65,7 +71,7 @@ class Fold(NamedTuple):
             return False
         # Where cores wait for a shared link, the time hangs on how all of them drift apart.
         slack = 1 - np.bincount(core, self.costs.own).max() / cycles
-        if slack < -_ALIKE and self.steady_waves is not None:
+        if self.steady_waves is not None and (slack < -_ALIKE or _overtake(tiles, rows)):
             # Tiles that use different pipes ran side by side, so their rough costs do not add up.
             return True
         busiest = max(
@@ -181,6 +187,12 @@ def may_fold(phase: AnyPhase, replayed: Survey) -> bool:
     """Blocks that wait for each other across the grid can only be run all together."""
     scopes = (each.scope for each in replayed.table.semaphores)
     return phase.op_count > FEWEST_OPS_TO_FOLD and "grid" not in scopes
+
+
+def _overtake(tiles: Survey, rows: Array) -> bool:
+    """Whether one ended before its block's earlier one."""
+    ends, following = tile_ends(tiles, rows), tiles.chains.following
+    return bool(((ends[following] < ends) & (following >= 0)).any())
 
 
 def _dispatched(phase: AnyPhase, block: Array, cost: Array) -> Array:

@@ -81,14 +81,19 @@ def sample_waves(survey: Survey, traffic: Traffic, cost: Array, weight: Array, c
     return Sample(kept[which], (int(waves[ends - 1]), int(waves[-ends - 1])))
 
 
+def tile_ends(tiles: Survey, rows: Array) -> Array:
+    ends = np.zeros(len(tiles))
+    np.maximum.at(ends, rows["tile"], rows["end"])
+    return ends
+
+
 def repeat_of(
     tiles: Survey, cost: Array, steady_waves: tuple[int, int], missing_cost: float, rows: Array, core: Array
 ) -> Repeat:
     """Scale the rough cost that is missing by the time that the sampled waves took for theirs."""
     tile, end, wave = rows["tile"], rows["end"], tiles.schedule.wave
     counted = np.ones(len(tiles), bool) if tiles.phase.dynamic else core == core[tile[end.argmax()]]
-    ends = np.zeros(len(tiles))
-    np.maximum.at(ends, tile, end)
+    ends = tile_ends(tiles, rows)
 
     def end_of(last_wave: int) -> float:
         reached = counted & (wave <= last_wave)

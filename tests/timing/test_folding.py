@@ -103,6 +103,12 @@ def test_groups_of_unequal_depth_count_in_proportion():
             id="a little waiting on a busy link",
         ),
         pytest.param(
+            {"arch": "ascend-910b1", "op": "grouped", "m": 14123, "n": 6408, "tile": "64x384x64"}
+            | {"group_depths": (192, 0, 192, 208, 32, 68), "dtype": "f32", "l2": "warm"}
+            | {"swizzle": 3, "swizzle_direction": 0},
+            id="an empty group that runs beside the others",
+        ),
+        pytest.param(
             {
                 "arch": "h100-sxm",
                 "kernel": "cudnn-decode",

@@ -138,4 +138,6 @@ def _work(program: Program, params: family.CubeParams, plan: Plan) -> Work:
     )
     if policy.counts_rounds:
         tiles = with_counted_rounds(tiles, policy.round_k, family.k_step(problem), policy.shuffles)
-    return TileTable(tiles, plan.blocks, "k" * (isinstance(problem, Grouped) and problem.axis == "k"))
+    table = TileTable(tiles, plan.blocks, "k" * (isinstance(problem, Grouped) and problem.axis == "k"))
+    table.is_ragged = isinstance(problem, Grouped)
+    return table
