@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ _SPEED_WORDS = (
     "in_flight",
     "power.",
 )
+_NOT_SETTABLE = ("format_version", "accuracy", "sources")
 _OTHER_BANDWIDTH = {"gb_per_s": "bytes_per_cycle", "bytes_per_cycle": "gb_per_s"}
 
 
@@ -53,11 +54,12 @@ def with_changes(arch: Arch, changes: Mapping[str, Any], where: str = "set") -> 
         return arch
     announce_dropped([key for key, _ in flatten(changes) if is_retired(key)], where)
     table = arch.model_dump()
+    settable = _settable(table)
     given: dict[str, Any] = {}
     for short_key, value in flatten(changes):
         if is_retired(short_key):
             continue
-        key = full_key(arch, short_key, where)
+        key = _key_among(settable, arch, short_key, where)
         if key in given and str(given[key]) != str(value):
             raise SimgemmError(f"{key} ({where}) is given twice, as {given[key]} and as {value}.")
         *path, leaf = key.split(".")
@@ -68,25 +70,37 @@ def with_changes(arch: Arch, changes: Mapping[str, Any], where: str = "set") -> 
         if (other := _other_bandwidth(key)) and ".".join((*path, other)) not in given:
             section[other] = None
     changed = _validate(table | {"provenance": arch.provenance}, where)
-    values = dict(flatten(changed.model_dump()))
-    _check_numbers(given, values, where)
     keys = (*arch.changes, *given)
+    values = {key: reduce(_member, key.split("."), changed) for key in keys}
+    _check_numbers(given, values, where)
     applied = {key: values[key] for key in keys if values[key] is not None or not _other_bandwidth(key)}
     return changed.model_copy(update={"changes": applied})
 
 
 def full_key(arch: Arch, short_key: str, where: str = "set") -> str:
     """The dotted key that `short_key` stands for."""
-    values = {
+    return _key_among(_settable(arch.model_dump()), arch, short_key, where)
+
+
+def _member(part: Any, name: str) -> Any:
+    return part[name] if isinstance(part, dict) else getattr(part, name)
+
+
+def _settable(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {
         key: value
-        for key, value in flatten(arch.model_dump(exclude={"format_version", "accuracy", "sources"}))
+        for key, value in flatten({name: table[name] for name in table if name not in _NOT_SETTABLE})
         if not isinstance(value, str) or key.endswith((".arithmetic", ".dataflow"))
     }
+
+
+def _key_among(values: Mapping[str, Any], arch: Arch, short_key: str, where: str) -> str:
     if short_key in values or is_retired(short_key):
         return short_key
     if (key := respelt(short_key, values)) in values:
         return key
-    matches = [key for key in values if squeeze(key).endswith(f".{squeeze(short_key)}")]
+    ending = f".{squeeze(short_key)}"
+    matches = [key for key in values if squeeze(key).endswith(ending)]
     if len(matches) > 1:
         raise SimgemmError(f"{short_key!r} ({where}) could mean any of: {', '.join(matches)}.")
     if not matches:

@@ -70,7 +70,9 @@ class Part(Record):
     def _each_number_once(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         if self.same_as:
             return {"same_as": self.same_as}
-        return {key: value for key, value in dump(self).items() if key != "same_as"}
+        table: dict[str, Any] = dump(self)
+        table.pop("same_as", None)
+        return table
 
 
 class Buffer(Part):
@@ -425,9 +427,13 @@ class Arch(Record):
         return {key: value for key, value in flatten(plain) if type(value) in (int, float)}
 
 
+_PLAIN = frozenset((int, float, bool, str, type(None)))
+
+
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        if isinstance(value, Mapping):
+        # Asking an abstract class is slow, and nearly all values are plain.
+        if type(value) not in _PLAIN and isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

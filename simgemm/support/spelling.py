@@ -22,7 +22,8 @@ def words_of(name: str) -> list[str]:
 
 def respelt(name: str, names: Iterable[str]) -> str:
     """The one of `names` that this spells, or else the name itself."""
-    alike = [each for each in names if squeeze(each) == squeeze(name)]
+    squeezed = squeeze(name)
+    alike = [each for each in names if squeeze(each) == squeezed]
     return alike[0] if len(alike) == 1 else name
 
 
