@@ -42,6 +42,7 @@ def main() -> None:
     parser.add_argument("--free", action="append", default=[])
     parser.add_argument("--sample", type=int)
     parser.add_argument("--minutes", type=float, default=DEFAULT_MINUTES)
+    parser.add_argument("--afresh", action="store_true")
     options = vars(parser.parse_args())
     path = lineage(arch := options.pop("arch"))[0]
     with tempfile.TemporaryDirectory() as folder:

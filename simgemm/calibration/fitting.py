@@ -1,7 +1,7 @@
 """Fits an arch's free constants to measurements."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from simgemm.arch import load_arch, with_changes
+from simgemm.arch import Arch, load_arch, with_changes
 from simgemm.calibration import holding_out
 from simgemm.calibration.arch_writing import FittedArch, arch_text
 from simgemm.calibration.case_tables import own_values
 from simgemm.calibration.constants import Constant, free_constants
 from simgemm.calibration.figures import ScoredRow
 from simgemm.calibration.fitted_values import Estimate, estimates_of
-from simgemm.calibration.least_squares import solve
+from simgemm.calibration.least_squares import Solution, solve
 from simgemm.calibration.lineage import lineage, name_of
 from simgemm.calibration.measurements import Measurement, Readings, read_measurements, shipped_files
 from simgemm.calibration.reports import calibration_text
@@ -35,8 +35,8 @@ _ROWS_PER_CONSTANT, _LEAST_SAMPLE, _MOST_SAMPLE = 30, 120, 2400
 _MOST_SCORED = 2000
 _ROUGH_SPEED_UP = 3
 _TOLERATED_POINTS = 0.5
-_KNOWN_MARKS = ("documented", "derived", "measured")
 _WANTED_ROUNDS = 4
+_FIRST_STAGE_SHARE, _COARSE_SHARE = 0.85, 0.3
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Options:
     sample: int | None = None
     minutes: float = DEFAULT_MINUTES
     jobs: int | None = None
+    afresh: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.hold_out, Real) and 0 <= self.hold_out < 1):
@@ -109,18 +110,19 @@ def calibrate(
     hold_out: float = holding_out.HELD_OUT_SHARE,
     sample: int | None = None,
     minutes: float = DEFAULT_MINUTES,
+    afresh: bool = False,
     jobs: int | None = None,
     force: bool = False,
     **values: Any,
 ) -> Calibration:
     """Fit an arch to the measurements in these files, and write it to `output`, a .toml file.
 
-    With no file, it fits `base` to the shipped measurements.
+    With no file, it fits `base` to the shipped measurements. `afresh` starts mid-way between the bounds.
     Case values given as keywords, such as `arch`, hold for every row. `output` may be an earlier fit of the
     same arch. Any other file is replaced, and a fit that worsens held-out rows written, only with `force`.
     """
     free, fix = ([names] if isinstance(names, str) else names for names in (free, fix))
-    options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs)
+    options = Options(None if base is None else str(base), free, fix, hold_out, sample, minutes, jobs, afresh)
     flags = Layer(values, "a keyword", may_run_code=True)
     return calibrate_files(
         list(map(as_path, files)),
@@ -152,8 +154,8 @@ def calibrate_files(
     base = with_changes(load_arch(base_name), settings, flags.where)
     kind = FittedArch(base_name, base.changes)
     check_outputs([(output, kind)], [*paths, *(path for name in archs for path in lineage(name))], force)
-    # The shipped rows do not overrule what was measured alone.
-    known = [key for key, note in base.provenance.items() if note.fit and note.mark in _KNOWN_MARKS]
+    # A rebuild leaves alone what was measured on its own, and what the shipped rows cannot tell.
+    known = [key for key, note in base.provenance.items() if note.fit and note.mark != "fitted"]
     constants = free_constants(base, options.free, [*options.fix, *known * (not (paths or options.free))])
     stages = _stages(readings, options.hold_out)
     if len(readings.rows) > (most := max(_MOST_SCORED, 2 * (options.sample or 0))):
@@ -173,10 +175,9 @@ def calibrate_files(
         left = [each for each in constants if each.key not in estimates or not estimates[each.key].moved]
         if candidates and left:
             seconds = deadline - time.monotonic() - scoring_seconds
+            seconds *= _FIRST_STAGE_SHARE if usable is not stages[-1] and stages[-1] else 1
             rows = _sample(candidates, left, family, options, seconds / row_seconds)
-            model = Residuals(rows, family, left, options.jobs)
-            start = np.array([constant.place_of(constant.start) for constant in left])
-            solutions.append(solve(model, model.snapped(start), seconds))
+            solutions.append(_solve(rows, left, family, archs, options, seconds))
             found = estimates_of(left, solutions[-1])
             family.archs = family.changed({key: each.value for key, each in found.items() if each.moved})
             estimates |= found
@@ -216,6 +217,25 @@ def calibrate_files(
                 arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
             )
     return calibration
+
+
+def _solve(
+    rows: Sequence[ScoredRow],
+    constants: Sequence[Constant],
+    family: Family,
+    scored_on: Mapping[str, Arch],
+    options: Options,
+    seconds: float,
+) -> Solution:
+    deadline = time.monotonic() + seconds
+    places = np.array([each.place_of(each.start) for each in constants])
+    if options.afresh:
+        # Far from the answer, a few rows show the way as well as all.
+        few = rows[: max(int(len(rows) * _COARSE_SHARE), _LEAST_SAMPLE)]
+        coarse = Residuals(few, family, constants, options.jobs, scored_on)
+        places = solve(coarse, coarse.snapped(np.full(len(constants), 0.5)), seconds * _COARSE_SHARE).places
+    model = Residuals(rows, family, constants, options.jobs, scored_on)
+    return solve(model, model.snapped(places), deadline - time.monotonic())
 
 
 def _refuse_if_worse(calibration: Calibration, output: Path) -> None:

@@ -25,9 +25,9 @@ _LEAST_ANGLE = 0.04
 _FIRST_SECANT, _LEAST_SECANT = 0.12, 0.02
 _STEPS_PER_ROUND = 6
 _WORTHWHILE_GAIN = 0.01
-_FLAT = 1e-9
+_FLAT, _SLIGHT = 1e-9, 0.02
 _EXACT = 2e-4
-_RECHECK_FLAT_EVERY = 3
+_RECHECK_FLAT_EVERY = 4
 _FAR_PLACES = (0.05, 0.35, 0.65, 0.95)
 
 
@@ -93,17 +93,18 @@ class _Search:
         return float(2 * _ROBUST_SCALE**2 * np.sum(np.sqrt(1 + (residuals / _ROBUST_SCALE) ** 2) - 1))
 
     def measure_slopes(self, secant: float, number: int) -> None:
-        """Secants go to either side by turns. A row that was flat in an unknown is asked less often."""
+        """Secants go to either side by turns. A row that was nearly flat is asked less often."""
         self.label = f"Round {number + 1}, from a mean error of {np.abs(self.residuals).mean():.1%}"
         trials = []
         for at in range(len(self.places)):
-            sloped = np.bincount(self.model.row_of, np.abs(self.slopes[:, at])) > _FLAT
+            sloped = np.bincount(self.model.row_of, np.abs(self.slopes[:, at])) > _SLIGHT
             due = (np.arange(len(sloped)) + number + at) % _RECHECK_FLAT_EVERY == 0
-            rows = self.model.reach[:, at] & (sloped | due | (number < 2))
+            rows = self.model.reach[:, at] & (sloped | due | (number == 0))
             trials.append((self._beside(at, secant * (-1) ** (number + at)), rows))
         for at, found in enumerate(self.model.residuals(trials, f"{self.label}: slopes")):
             length = trials[at][0][at] - self.places[at]
-            self.slopes[:, at] = np.nan_to_num(found - self.residuals) / length if length else 0
+            asked = trials[at][1][self.model.row_of]
+            self.slopes[asked, at] = np.nan_to_num(found - self.residuals)[asked] / length if length else 0
         self.had_effect |= np.abs(self.slopes).max(axis=0) > _FLAT
 
     def leave_plateaus(self) -> None:

@@ -46,13 +46,20 @@ class Residuals:
     """Logarithms of each row's predicted over measured time and power, and its pipe shares' errors."""
 
     def __init__(
-        self, sample: Sequence[ScoredRow], family: Family, constants: Sequence[Constant], jobs: int | None
+        self,
+        sample: Sequence[ScoredRow],
+        family: Family,
+        constants: Sequence[Constant],
+        jobs: int | None,
+        scored_on: Mapping[str, Arch],
     ) -> None:
         self.rows = [row.measured for row in sample]
         self.family, self.constants, self.jobs = family, constants, jobs
-        self.row_of = np.repeat(
-            np.arange(len(sample)), [len(_errors(row.measured, row.predicted)) for row in sample]
-        )
+        scored = [_errors(row.measured, row.predicted) for row in sample]
+        self.row_of = np.repeat(np.arange(len(sample)), list(map(len, scored)))
+        # Trials run small folds. What a row's fold leaves out is taken to stay as it was when it was scored.
+        rough = self._rough([(scored_on, np.ones(len(sample), bool))], "Folding")[0]
+        self._left_out = np.nan_to_num(np.concatenate(scored) - rough)
         self.reach = np.array([[can_move(constant, row, family) for constant in constants] for row in sample])
 
     def values_at(self, places: Array) -> dict[str, float]:
@@ -66,9 +73,12 @@ class Residuals:
         return np.array([constant.place_of(values[constant.key]) for constant in self.constants])
 
     def residuals(self, trials: Sequence[tuple[Array, Array]], label: str) -> list[Array]:
-        archs = [self.family.changed(self.values_at(places)) for places, _ in trials]
+        changed = [(self.family.changed(self.values_at(places)), rows) for places, rows in trials]
+        return [found + self._left_out for found in self._rough(changed, label)]
+
+    def _rough(self, trials: Sequence[tuple[Mapping[str, Arch], Array]], label: str) -> list[Array]:
         pairs = [(trial, at) for trial, (_, rows) in enumerate(trials) for at in np.flatnonzero(rows)]
-        tasks = [(self.rows[at], archs[trial][self.rows[at].arch]) for trial, at in pairs]
+        tasks = [(self.rows[at], trials[trial][0][self.rows[at].arch]) for trial, at in pairs]
         with progress(label, len(tasks)) as advance:
             outcomes = predict_rows(tasks, self.jobs, advance, "roughly")
         found = [np.full(len(self.row_of), np.nan) for _ in trials]

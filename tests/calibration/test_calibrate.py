@@ -111,17 +111,33 @@ def test_rows_of_unknown_tiling_move_only_what_the_others_leave_alone():
     assert [each.value for each in found.values()] == pytest.approx([4, 350], rel=0.02)
 
 
-def test_with_no_file_the_shipped_rows_refit_all_that_was_not_measured(cli, folder, monkeypatch):
+def test_with_no_file_the_shipped_rows_refit_only_what_is_marked_as_fitted(cli, folder, monkeypatch):
     measured = 'dram.bytes_per_cycle = { value = 48, mark = "measured", fit = [8, 128] }'
-    (folder / "known.toml").write_text(f'extends = "chip.toml"\nmemory.{measured}\n')
+    fitted = 'launch_us = { value = 1, mark = "fitted", fit = [0, 10] }'
+    (folder / "known.toml").write_text(f'extends = "chip.toml"\n{fitted}\nmemory.{measured}\n')
     rows = synthetic({"launch_us": 3}, SHAPES[:1], "known.toml")
     save([*rows, rows[0] | {"arch": "toy", "time_us": 99}])
     monkeypatch.setattr("simgemm.calibration.fitting.shipped_files", lambda: [folder / "measured.csv"])
-    fit = simgemm.calibrate(base="known.toml", fix=["*_cycles", "elements_per_cycle"])
+    fit = simgemm.calibrate(base="known.toml")
     assert {key: each.value for key, each in fit.constants.items()} == pytest.approx(
         {"launch_us": 3}, rel=0.01
     )
     assert "No shipped measurements" in cli("calibrate", "--base", "apple-m4", "-o", "m4.toml").err
+
+
+def test_a_fit_afresh_does_not_depend_on_the_archs_own_values(cli, folder):
+    truth = {"launch_us": 3, "memory.dram.latency_cycles": 350}
+    found = []
+    for start_us in (0.5, 9):
+        note = f'{{ value = {start_us}, mark = "fitted", fit = [0, 10] }}'
+        (folder / "begun.toml").write_text(f'extends = "chip.toml"\nlaunch_us = {note}\n')
+        save(synthetic(truth, SHAPES[:2], "begun.toml"))
+        free = [f"--free={key}" for key in truth]
+        constants = json.loads(
+            cli("calibrate", "measured.csv", "-o", f"{start_us}.toml", "--afresh", "--json", *free).out
+        )["constants"]
+        found.append([constants[key]["value"] for key in truth])
+    assert found[0] == found[1] == pytest.approx([3, 350], rel=0.02)
 
 
 def test_constants_with_the_same_effect_are_named_until_pipe_shares_tell_them_apart():

@@ -47,6 +47,9 @@ def calibrate(
     ] = None,
     sample: Annotated[int | None, typer.Option(min=1, help="Rows to fit to. 120 to 2400 by default.")] = None,
     minutes: Annotated[float | None, typer.Option(help="The time to aim for. 12 by default.")] = None,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="Start mid-way between the bounds, not from the arch's values.")
+    ] = False,
     plot: ErrorPlot = None,
     time_kind: TimeKind = None,
     timer_overhead_us: TimerOverhead = None,
@@ -65,7 +68,7 @@ def calibrate(
     check_outputs([(output, FittedArch()), (plot, PLOT)], paths, force)
     hold_out = Options.hold_out if hold_out is None else hold_out
     minutes = Options.minutes if minutes is None else minutes
-    options = Options(base, free or (), fix or (), hold_out, sample, minutes, jobs)
+    options = Options(base, free or (), fix or (), hold_out, sample, minutes, jobs, afresh)
     calibration = calibrate_files(paths, flags, output, options, force)
     summary = f"{calibration}\n\nWrote {output}. Use it with --arch {output}."
     print(json.dumps(calibration.to_dict(), indent=2) if as_json else summary)
