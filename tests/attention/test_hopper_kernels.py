@@ -149,3 +149,10 @@ def test_flash_mla_shares_out_pages_as_worked_by_hand():
 def test_a_refusal_names_what_would_run(values, advice):
     with pytest.raises(simgemm.SimgemmError, match=advice):
         case_of(q_len=64, **values)
+
+
+def test_one_decoding_block_on_each_of_96_sms_draws_main_memorys_rate():
+    # An H100 took 80.16 us, which is 2.9 TB/s.
+    case = {"batch": 3, "heads": 32, "q_len": 1, "kv_len": 4729, "head_dim": 128, "dtype": "bf16"}
+    result = simgemm.estimate(arch="h100-sxm", op="attention", **case)
+    assert result.time_us == pytest.approx(80.16, rel=0.1)

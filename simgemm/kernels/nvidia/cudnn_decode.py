@@ -56,9 +56,9 @@ class CudnnDecode(AttentionKernel[Values]):
             min(round_up(problem.v_dim, _SIZE_STEP), _MOST_COLUMNS),
         )
         splits = _splits(problem, self.arch)
-        return Plan(
-            _ROWS, _KEYS, _WARPS, _THREAD_REGISTERS[columns], size, columns, problem.group, splits, "qshb"
-        )
+        block = _ROWS, _KEYS, _WARPS, _THREAD_REGISTERS[columns], size, columns
+        # One block on an SM draws main memory's full rate, which a single copy at a time could not.
+        return Plan(*block, problem.group, splits, "qshb", values_ahead=True)
 
     def build(self, program: Program[Attention]) -> None:
         Schedule(self, program, self.plan, _RECURRENCE)

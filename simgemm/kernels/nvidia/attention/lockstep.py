@@ -41,6 +41,8 @@ class Plan(NamedTuple):
     """A tile's last so many steps run the mask, whether or not they need it."""
     spill_passes: float = 0
     """More work for each score of a masked step."""
+    values_ahead: bool = False
+    """Whether V is copied as soon as its buffer is free, so that two copies are under way at a time."""
 
 
 def resident_blocks(kernel: AttentionKernel[Any], plan: Plan) -> int:
@@ -104,19 +106,23 @@ class Schedule:
         warps.spend(self.cost("block_start_cycles"))
         warps.load(self.load, self.query[0], m=m, k=self.k, thread_bytes=_THREAD_BYTES)
         self._copy(warps, self.key[0], step)
+        if ahead := int(self.plan.values_ahead):
+            self._copy(warps, self.value[0], step)
         softmax.begin(warps)
         for part in self.parts:
             with tile.loop(count := tile.column(f"inner_{part}")) as counter:
                 self._scores(warps, step - counter)
                 self._copy(warps, self.key[0], step - counter - 1)
                 softmax.weigh(warps, (step - counter) * self.plan.tile_n, part != "clear")
-                self._add_values(warps, step - counter)
+                self._add_values(warps, step - counter, ahead)
+                if ahead:
+                    self._copy(warps, self.value[0], step - counter - 1)
             step -= count
         self._scores(warps, 0)
         for masked, count in ((False, tile.column("ends_clear")), (True, 1 - tile.column("ends_clear"))):
             with tile.loop(count):
                 softmax.weigh(warps, 0, masked)
-        self._add_values(warps, 0)
+        self._add_values(warps, 0, 0)
         warps.spend(self.cost("epilogue_cycles"))
         if self.partials:
             softmax.finish(warps, softmax.acc, self.log_sum)
@@ -128,18 +134,23 @@ class Schedule:
             warps.store(self.store, self.staging, m=m, v=v)
 
     def _scores(self, warps: Agent, step: Position) -> None:
-        warps.drain(self.load)
-        self._copy(warps, self.value[0], step)
+        is_ahead = self.plan.values_ahead
+        warps.drain(self.load, int(is_ahead))
+        if not is_ahead:
+            self._copy(warps, self.value[0], step)
         self._multiply(warps, step, (self.query[0], self.key[0], self.softmax.scores), self.plan.size, "Q K")
-        warps.drain(self.load)
+        if not is_ahead:
+            warps.drain(self.load)
         warps.spend(self.cost("step_cycles"))
 
-    def _add_values(self, warps: Agent, step: Position) -> None:
+    def _add_values(self, warps: Agent, step: Position, later_copies: int) -> None:
         softmax = self.softmax
         softmax.convert(warps)
         softmax.rescale(warps)
         warps.drain(softmax.vector)
         softmax.crowd(warps, self.crowding_cycles)
+        if self.plan.values_ahead:
+            warps.drain(self.load, later_copies)
         self._multiply(warps, step, (softmax.weights, self.value[0], softmax.acc), self.plan.tile_n, "P V")
 
     def _multiply(
