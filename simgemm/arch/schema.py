@@ -1,6 +1,7 @@
 """What an arch file may say. Each field's description is its entry in the manual."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -193,8 +194,10 @@ class Level(Record):
     )
     outside_slowdown: NonNegativeFloat = Field(
         0,
-        description="Time of a byte in a run that lies past a matrix's edge, over a byte read. All over 1 "
-        "is a queue at one address, which holds up every load.",
+        description="Time of a byte in a run that lies past a matrix's edge, over a byte read.",
+    )
+    outside_queueing: NonNegativeFloat = Field(
+        0, description="Such a byte's further time in a queue at one address, which holds up every load."
     )
     outside_queue_bytes: PositiveFloat | None = Field(
         None,
@@ -210,9 +213,8 @@ class Level(Record):
         description="Bytes that a core loads before merging has halved, for neighbours with one slot each.",
     )
     part_line_drift: float = Field(
-        1, ge=1, description="Factor on that drift for runs shorter than `fetch_bytes`."
+        1, ge=1, description="Factor on that drift for runs that are not whole lines of `fetch_bytes`."
     )
-    persistent_drift: PositiveFloat = Field(1, description="Factor on it for blocks of a fixed core.")
     stall_drift: NonNegativeFloat = Field(
         0,
         description="Share of the time spent waiting for bandwidth by which blocks drift apart. One that "
@@ -233,17 +235,20 @@ class Level(Record):
     def rate_bytes_per_cycle(self, clock_mhz: float) -> float:
         return self.bytes_per_cycle or (self.gb_per_s or 0) * 1e3 / clock_mhz
 
-    def evenness(self, used_cores: int, cores: int) -> float:
+    def evenness(self, used_cores: int, cores: int, cluster: int) -> float:
         """An even share of the used cores, over the fullest copy's."""
         if not self.uneven_cores:
             return 1
-        return used_cores / self.groups(cores) / self.fullest_group(used_cores, cores)
+        return used_cores / self.groups(cores) / self.fullest_group(used_cores, cores, cluster)
 
     def groups(self, cores: int) -> int:
         """How many copies it has, or if only one, how many ports."""
         return max(round(cores / (self.shared_by_cores or self.merge_cores)), 1)
 
-    def fullest_group(self, used_cores: int, cores: int) -> float:
+    def fullest_group(self, used_cores: int, cores: int, cluster: int) -> float:
+        if cluster > 2:
+            # A pair fits anywhere. Larger clusters are dealt out evenly, each whole into one group.
+            return ceil(used_cores / cluster / self.groups(cores)) * cluster
         return min(used_cores / self.groups(cores) + self.uneven_cores * (1 - used_cores / cores), used_cores)
 
     def copy_of(self, core: Any, cores: int, cluster: int = 1) -> Any:

@@ -3,7 +3,7 @@
 Both laws are averages over a wave. Their forms follow an H100's counters of L2 and main memory traffic.
 """
 
-from math import ceil, gcd
+from math import ceil
 
 import numpy as np
 
@@ -23,7 +23,8 @@ def merging_groups(survey: Survey, level: Level) -> Array:
     if not level.uneven_cores:
         return np.asarray(lane // level.merge_cores)
     # The fullest group sets the pace, so all are taken to be that large.
-    return np.asarray(lane % phase.cores // ceil(level.fullest_group(phase.cores, survey.table.arch.cores)))
+    fullest = level.fullest_group(phase.cores, survey.table.arch.cores, phase.cluster)
+    return np.asarray(lane % phase.cores // ceil(fullest))
 
 
 def merging_share(survey: Survey, level: Level, counts: Array) -> Array | float:
@@ -33,15 +34,13 @@ def merging_share(survey: Survey, level: Level, counts: Array) -> Array | float:
     phase = survey.phase
     loaded = counts[cache.ASKED].sum(axis=1, keepdims=True) / phase.cores
     so_far = np.cumsum(loaded, axis=0) - loaded / 2
-    # A random walk in time. Blocks far apart in the order, or with many loads under way, stray further.
+    # Blocks far apart in the order, or with many loads under way, stray further.
     slots = phase.lanes / phase.cores * max(survey.table.deepest_ring - 1, 1)
-    lag = np.sqrt(so_far / level.merge_drift_bytes) * np.cbrt(_mean_gap(counts) ** 2 * slots)
-    if not phase.dynamic:
-        lag *= level.persistent_drift
+    lag = np.cbrt(so_far / level.merge_drift_bytes * _mean_gap(counts) * slots)
     flat = survey.table.flat
     are_short = np.bincount(flat.of_ops("stream").astype(int), flat.of_ops("fetch_steps") > 1)[1:] > 0
-    on_lines = [_share_on_lines(stream[0], level.fetch_bytes) for stream in survey.table.streams if stream]
-    return np.asarray(on_lines / (1 + lag * np.where(are_short, level.part_line_drift, 1)))
+    straddle = [_straddles_lines(stream[0], level.fetch_bytes) for stream in survey.table.streams if stream]
+    return np.asarray(1 / (1 + lag * np.where(are_short | straddle, level.part_line_drift, 1)))
 
 
 def share_too_late(survey: Survey, level: Level, counts: Array, link_cycles: Array, capacity: float) -> Array:
@@ -61,10 +60,9 @@ def share_too_late(survey: Survey, level: Level, counts: Array, link_cycles: Arr
     return np.asarray(between**2 / (between**2 + capacity**2))
 
 
-def _share_on_lines(tensor: Tensor, line_bytes: int) -> float:
-    """Of its rows, those that start on a line. The others straddle two, and do not merge."""
+def _straddles_lines(tensor: Tensor, line_bytes: int) -> bool:
     _, _, pitch = tensor.layout.runs(*(min(side, 2) for side in tensor.shape))
-    return gcd(pitch * tensor.format.bits // 8, line_bytes) / line_bytes
+    return pitch * tensor.format.bits // 8 % line_bytes != 0
 
 
 def _mean_gap(counts: Array) -> Array:

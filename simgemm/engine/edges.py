@@ -41,9 +41,6 @@ class Edges(NamedTuple):
 
     def blocking(self, level: Level) -> float:
         """The queue at that address holds up every load alike: by this share of its own time."""
-        slowdown = (level.outside_slowdown - 1) * (
-            1 - level.merge_share * self.share * (level.merge_cores > 1)
-        )
         # A long queue pushes blocks apart, so that they ask for several addresses.
         spread = 1 + (self.bytes_under_way / (level.outside_queue_bytes or inf)) ** 2
-        return self.share * slowdown / spread / self.addresses
+        return self.share * level.outside_queueing / spread / self.addresses

@@ -83,7 +83,7 @@ class ScriptTable:
         levels = arch.memory.values()
         self._full_rates = [level.rate_bytes_per_cycle(arch.clock_mhz * capped_share) for level in levels]
         self.level_rates = [
-            rate * level.evenness(phase.cores, arch.cores)
+            rate * level.evenness(phase.cores, arch.cores, phase.cluster)
             for rate, level in zip(self._full_rates, levels, strict=True)
         ]
         self._phase = phase
@@ -217,8 +217,8 @@ class ScriptTable:
             rate = self.level_rates[depth]
             # An atomic add reads what it writes.
             cycles = size / rate * (1 if op.writes else level.write_slowdown + op.adds)
-            outside = price.outside_bytes * min(level.outside_slowdown, 1)
-            if level.outside_slowdown > 1 and op.writes and self._edges.share:
+            outside = price.outside_bytes * level.outside_slowdown
+            if level.outside_queueing and op.writes and self._edges.share:
                 outside += price.bytes / op.multicast * self._edges.blocking(level)
             by_level[3 * depth : 3 * depth + 3] = size, cycles, outside / self._full_rates[depth]
         queued = NONE if price.queued_cycles is None else price.queued_cycles

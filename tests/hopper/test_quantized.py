@@ -113,12 +113,13 @@ def test_the_activation_comes_after_alpha_beta_and_the_bias(case, name):
     assert result.verified
 
 
-def test_an_activation_costs_its_passes():
+@pytest.mark.parametrize("slowdown", [1, 2])
+def test_an_activation_costs_its_passes(slowdown):
     # One tile of 128 x 128, and 8 operations for each element at 64 a cycle.
     case = HOPPER | {"m": 128, "n": 128, "k": 64, "tile": "128x128x64", "schedule": "cooperative"}
-    case |= {"set": {"store.bytes_per_cycle": 10_000}}
+    case |= {"set": {"store.bytes_per_cycle": 10_000, "activation_slowdown": slowdown}}
     extra = simgemm.simulate(**case, activation="gelu").cycles - simgemm.simulate(**case).cycles
-    assert extra == pytest.approx(128 * 128 * 8 / 64, rel=0.15)
+    assert extra == pytest.approx(128 * 128 * 8 * slowdown / 64, rel=0.15)
 
 
 @pytest.mark.parametrize(

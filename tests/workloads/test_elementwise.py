@@ -41,7 +41,7 @@ def test_wrong_arithmetic_fails_verification(monkeypatch):
 def test_a_large_pass_takes_what_the_card_took():
     """From profiler traces on an H100: torch.mul of 8192 x 14336 in bf16 is bound by the main memory."""
     result = simgemm.estimate(arch="h100-sxm", op="elementwise", function="multiply", m=8192, n=14336)
-    assert result.time_us == pytest.approx(227.1, rel=0.2)
+    assert result.time_us == pytest.approx(227.1, rel=0.1)
     assert result.bound.startswith("Bound by dram")
 
 

@@ -17,6 +17,8 @@ from simgemm.kernels.shared.dequantizing import cut_at_group
 from simgemm.kernels.shared.loops import first_rest_last
 from simgemm.kernels.shared.register_epilogue import RegisterEpilogue
 from simgemm.kernels.shared.split_k import equal_k_parts, k_parts, output_of_splits, sums_dtype
+from simgemm.numerics.activations import ACTIVATIONS
+from simgemm.numerics.formats import FORMATS
 from simgemm.operators.grouped import Grouped
 from simgemm.program import Agent, Phase, Program, Ring, Semaphore, Slot, Tile
 from simgemm.program.index import Index, Position
@@ -140,6 +142,14 @@ class Schedule:
         multiplying = self.share.m * self.share.n * params.tile_k / rate
         return multiplying + turned_bytes / self.chip.cost("transposed_bytes_per_cycle")
 
+    @cached_property
+    def _epilogue_cycles(self) -> float:
+        """Groups that share a tile wait for each other, and a product of 8-bit floats fetches its scales."""
+        cycles, extra = self.chip.cost("epilogue_cycles"), self.chip.table.get
+        cycles += extra("shared_epilogue_cycles", 0) * (len(self.consumers) > 1)
+        is_fp8 = (operand := FORMATS[self.problem.dtype]).bits == 8 and not operand.is_integer
+        return cycles + extra("fp8_epilogue_cycles", 0) * is_fp8
+
     @property
     def _staging_bytes(self) -> int:
         return self.chip.count("staging_bytes") if self.params.epilogue == "staged" else 0
@@ -151,6 +161,8 @@ class Schedule:
         turns = [Semaphore(f"turn of {name}", int(at == 0)) for at, name in enumerate(names)]
         spare_bytes = chip.arch.capacity_bytes("registers") // phase.resident - self.register_bytes
         shape, dtype, slots = (share.m, share.n), self.problem.acc_dtype, params.consumers // len(corners)
+        slowdown = chip.table.get("activation_slowdown", 1)
+        activation_passes = (slowdown - 1) * ACTIVATIONS[self.problem.activation].passes
         consumers = []
         for at, (name, corner) in enumerate(zip(names, corners, strict=True)):
             acc = phase.ring(f"{name}'s sum", "d", "registers", shape, slots, dtype=sums_dtype(self.problem))
@@ -162,7 +174,7 @@ class Schedule:
                 phase,
                 acc,
                 corner,
-                passes=chip.cost("convert_passes"),
+                passes=chip.cost("convert_passes") + activation_passes,
                 spare_register_bytes=spare_bytes // len(corners) - (fix_up.register_bytes if fix_up else 0),
                 staging_bytes=self._staging_bytes // len(corners),
                 tile=(params.tile_m, params.tile_n),
@@ -186,6 +198,9 @@ class Schedule:
         params, cost = self.params, self.chip.cost
         with tile.loop(tile.column("first")):
             setup = cost("block_start_cycles") + self.stages * cost("stage_setup_cycles")
+            if self.problem.l2 == "cold":
+                # Its code and its descriptors come from main memory too.
+                setup += self.chip.table.get("cold_start_cycles", 0)
             if params.cluster_m * params.cluster_n > 1:
                 setup += cost("cluster_sync_cycles")
             if has_group_table(self.chip):
@@ -212,7 +227,7 @@ class Schedule:
             if consumer.fix_up:
                 consumer.fix_up.issue(tile, agent)
             if tile.variant not in (FIRST, MIDDLE):
-                agent.spend(cost("epilogue_cycles"))
+                agent.spend(self._epilogue_cycles)
                 if has_group_table(self.chip):
                     with tile.loop(tile.column("switches")):
                         agent.spend(cost("group_store_switch_cycles"))
