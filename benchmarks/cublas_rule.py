@@ -58,26 +58,19 @@ def menu_entry(problem, values):
 
 
 def learn():
-    menus, chosen, unmodelled, least_depths = defaultdict(list), [], [], {}
+    menus, chosen, least_depths = defaultdict(list), [], {}
     for row, problem, values in seen_choices():
         product = options.product_of(problem, ARCH.cores)
-        if row["held_out"] == "true":
+        if row["held_out"] == "true" or not values:
             continue
-        if not values:
-            unmodelled.append(product)
         # A D of odd pitch now and then gets the kernel of an aligned one.
-        elif not product.kind.startswith("16-bit by") or values["kernel"] == tilings.NAME:
+        if not product.kind.startswith("16-bit by") or values["kernel"] == tilings.NAME:
             if (entry := menu_entry(problem, values)) not in (menu := menus[product.kind]):
                 menu.append(entry)
             chosen.append((product, menu.index(entry), values))
             if values.get("split_k", 1) > 1:
                 least_depths[product.kind] = min(least_depths.get(product.kind, product.k), product.k)
     tiles = {kind: choice.tile_columns(menu) for kind, menu in menus.items()}
-    for product in unmodelled:
-        # Kernels for a matrix times a few vectors have no model. The quickest that has one stands in.
-        at = int(options.figures(product, tiles[product.kind], choice.NO_CLUSTER, None)[:, 0].argmin())
-        splits = choice.split_figures(product, tiles[product.kind][:, at, None], (1, 1))[:, 0].argmin()
-        chosen.append((product, at, {"split_k": 1 + int(splits)}))
     firsts = dict(zip(menus, np.cumsum([0, *map(len, menus.values())]), strict=False))
     lessons = defaultdict(list)
     for product, at, values in chosen:

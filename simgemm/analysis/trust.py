@@ -53,6 +53,8 @@ def _of_bits(case: Case) -> str:
     arch, problem = case.arch, case.problem
     if not problem.MULTIPLIES:
         return "a declared model: f32 arithmetic, rounded once to the output type"
+    if doubt := case.kernel.doubt_about_bits():
+        return f"a declared model: {doubt}"
     ops = (op for phase in case.program.phases for op in phase.script(next(iter(phase.census))).ops)
     pipe = next((op.pipe for op in ops if op.kind == "mma"), arch.matrix_pipe(problem.dtype))
     bits = unit_named(arch.pipes[pipe].arithmetic).trust_for(problem.dtype, problem.acc_dtype)

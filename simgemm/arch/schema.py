@@ -117,9 +117,6 @@ class Pipe(Part):
     )
     cycles_per_line: NonNegativeFloat = Field(0, description="Least time for each line that a copy touches.")
     cycles_per_access: NonNegativeFloat = Field(0, description="Least time for each thread's access.")
-    along_k_slowdown: NonNegativeFloat = Field(
-        0, description="Extra share of a copy's time if its runs lie along k."
-    )
     cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for each contiguous run.")
     align_bytes: int = Field(1, gt=0, description="The alignment that a run needs to go at full rate.")
     misaligned_cycles_per_run: NonNegativeFloat = Field(0, description="Extra time for a run without it.")
@@ -176,6 +173,9 @@ class Level(Record):
     bytes_per_cycle: PositiveFloat | None = Field(None, description="Bandwidth, if it follows the clock.")
     gb_per_s: PositiveFloat | None = Field(None, description="Bandwidth, if it does not.")
     write_slowdown: PositiveFloat = Field(1, description="Time of a byte written over a byte read.")
+    scattered_run_bytes: NonNegativeFloat = Field(
+        0, description="Extra time, in bytes, for each run of under a line that threads read along k."
+    )
     line_bytes: int = Field(1, gt=0, description="The aligned unit that it moves.")
     capacity_bytes: int = Field(0, ge=0, description="What it caches; 0 for a link or the main memory.")
     fetch_bytes: int = Field(

@@ -15,6 +15,7 @@ from simgemm.support.errors import SimgemmError, unknown
 from simgemm.support.integers import ceil_div
 
 _EVERY_LEVEL = 1 << 20
+_UNCACHED_THREAD_BYTES = 16
 
 
 class SharedFetch(NamedTuple):
@@ -45,6 +46,8 @@ class Price:
     """What it asks for in whole runs past the matrix's edge. Those neither merge nor hit."""
     last_awaited_level: int = _EVERY_LEVEL
     """Levels past this one do their part after the op has ended."""
+    scattered_runs: int = 0
+    """Its rows, if threads take less than a line from each and come back for more only a step later."""
 
 
 @dataclass(slots=True)
@@ -136,7 +139,9 @@ def _multiply(op: Op, pipe: Pipe, arch: Arch) -> Price:
     if op.cycles is not None:
         price.hold_cycles, price.latency_cycles = op.cycles, 0
     if pipe.queue_instructions:
-        price.queued_cycles = pipe.queue_instructions * cycles / instructions
+        # Whatever lengthens the op keeps its instructions in the queue, and not the agent from issuing them.
+        added = max((op.cycles or 0) - cycles, 0)
+        price.queued_cycles = pipe.queue_instructions * cycles / instructions + added
     return price
 
 
@@ -151,13 +156,13 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     moved = max(inside_bytes, ceil(prod(tensor.extent(op.size)) * tensor.format.bytes) if op.writes else 0)
     requests = runs.cut(pipe.max_run_bytes)
     outside_bytes = bytes_past_edge(op) if moved > inside_bytes else 0
-    misaligned = (
-        runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor)) if pipe.align_bytes > 1 else 0
-    )
+    # A thread's narrower accesses pass through its core's cache, which asks for aligned pieces.
+    may_straddle = pipe.align_bytes > 1 and not 0 < (op.thread_bytes or 0) < _UNCACHED_THREAD_BYTES
+    misaligned = runs.misaligned_share(pipe.align_bytes, _spacing_bytes(op, tensor)) if may_straddle else 0
     # Each core of a multicast asks for its own part, and receives all of it.
     asked_share = 1 / op.multicast
     streaming = max(
-        moved / _copy_rate(op, pipe, arch) * (1 + pipe.along_k_slowdown * _runs_along_k(tensor)),
+        moved / _copy_rate(op, pipe, arch),
         asked_share * requests.lines(pipe.line_bytes) * pipe.cycles_per_line,
         inside_bytes / op.thread_bytes * pipe.cycles_per_access if op.thread_bytes else 0,
     )
@@ -184,6 +189,8 @@ def _transfer(op: Op, region: Region, pipe: Pipe, arch: Arch) -> Price:
     ]
     price = Price(cycles, latency, moved, tuple(level_bytes), inside_bytes)
     price.outside_bytes = outside_bytes * asked_share
+    if op.thread_bytes and _runs_along_k(tensor) and runs.length_bytes < pipe.line_bytes:
+        price.scattered_runs = runs.count
     # A thread's miss brings in only the sectors that it asked for.
     if op.writes and runs.count and not (op.served_by or op.thread_bytes) and _runs_along_k(tensor):
         for depth, level in enumerate(levels):

@@ -217,6 +217,7 @@ class ScriptTable:
             rate = self.level_rates[depth]
             # An atomic add reads what it writes.
             cycles = size / rate * (1 if op.writes else level.write_slowdown + op.adds)
+            cycles += price.scattered_runs * level.scattered_run_bytes / rate
             outside = price.outside_bytes * level.outside_slowdown
             if level.outside_queueing and op.writes and self._edges.share:
                 outside += price.bytes / op.multicast * self._edges.blocking(level)

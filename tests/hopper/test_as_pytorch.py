@@ -81,6 +81,11 @@ def test_there_is_no_cliff_between_two_vocabularies():
         ({"dtype": "int8"}, "multistage"),
         ({"dtype": "int8", "tile": "128x256x128"}, "warp-specialized"),
         ({"dtype": "e4m3"}, "warp-specialized"),
+        ({"m": 1}, "warp-specialized"),
+        ({"m": 1, "k": 1023}, "gemv"),
+        ({"m": 4, "dtype": "f32"}, "gemv"),
+        ({"m": 4, "dtype": "f32", "tile": "32x32x8"}, "multistage"),
+        ({"m": 16, "dtype": "f32"}, "multistage"),
     ],
 )
 def test_the_kernel_follows_the_type_and_the_pitch(given, kernel):

@@ -1,4 +1,4 @@
-"""`multistage` and `triton-pointer`."""
+"""`multistage`, `gemv` and `triton-pointer`."""
 
 import csv
 from pathlib import Path
@@ -12,6 +12,7 @@ from simgemm.cases.case import Layer, resolve
 MEASUREMENTS = Path(__file__).parents[2] / "measurements"
 POINTER = {"arch": "h100-sxm", "kernel": "triton-pointer", "m": 48, "n": 80, "k": 400}
 MULTISTAGE = POINTER | {"kernel": "multistage", "tile": "32x32x32"}
+GEMV = POINTER | {"kernel": "gemv", "m": 1, "dtype": "f32"}
 SCALED = {"dtype": "e4m3", "layout_b": "column", "scale_group_n": 128, "scale_group_k": 128}
 
 
@@ -33,6 +34,10 @@ SCALED = {"dtype": "e4m3", "layout_b": "column", "scale_group_n": 128, "scale_gr
         MULTISTAGE | {"dtype": "int8", "k": 17, "stages": 5},
         MULTISTAGE | {"dtype": "int8", "scale_group_m": 1, "scale_group_n": 1, "split_k": 2},
         MULTISTAGE | {"dtype": "tf32", "batch": 2},
+        GEMV | {"k": 4001, "dtype": "bf16", "has_bias": True},
+        GEMV | {"k": 4000, "layout_b": "column", "dtype": "f64", "beta": 2},
+        GEMV | {"m": 9, "dtype": "tf32", "batch": 2},
+        GEMV | {"m": 100, "n": 3, "split_k": 3},
     ],
     ids=lambda case: "-".join(map(str, list(case.values())[1:])),
 )
@@ -46,6 +51,26 @@ def test_f32_is_a_chain_of_fmas():
     # 1 + 2^-24 + 2^-24 stays 1 when added in turn, and tf32 would drop the 2^-20.
     a = np.array([[1 + 2**-20, 2**-24, 2**-24]], np.float32)
     assert simgemm.simulate(arch="h100-sxm", a=a, b=np.ones((3, 1), np.float32)).output == a[0, 0]
+
+
+def test_gemv_does_not_claim_the_cards_bits():
+    assert simgemm.estimate(**GEMV).trust.bits.startswith("a declared model")
+
+
+@pytest.mark.parametrize(
+    ("shape", "tiling", "measured_us"),
+    [
+        ((48, 2304, 4096, "row"), (64, 256, 64, 4), 27.87),
+        ((128, 2048, 12288, "column"), (64, 256, 64, 4), 120.0),
+        ((128, 2048, 12288, "column"), (128, 128, 32, 8), 107.91),
+        ((128, 2048, 12288, "column"), (128, 256, 32, 8), 218.21),
+    ],
+    ids=["few masks", "a mask for each copy", "not serialised, as triton-tma's is", "serialised"],
+)
+def test_a_lone_block_takes_the_measured_time(shape, tiling, measured_us):
+    names = ("m", "n", "k", "layout_b", "tile_m", "tile_n", "tile_k", "warps")
+    case = POINTER | dict(zip(names, shape + tiling, strict=True))
+    assert simgemm.estimate(**case, stages=4).time_us == pytest.approx(measured_us, rel=0.12)
 
 
 def test_shared_memory_is_what_triton_asked_for():
@@ -78,6 +103,8 @@ def test_shared_memory_is_what_triton_asked_for():
         (POINTER | {"tile": "256x256x64", "warps": 4}, "does not fit registers"),
         (POINTER | {"split_k": 2, "activation": "relu"}, "atomically"),
         (POINTER | SCALED | {"tile_k": 256}, "multiple of tile_k"),
+        (GEMV | {"dtype": "int8"}, "cannot multiply int8"),
+        (GEMV | {"tile": "16x256x256", "warps": 1}, "does not fit registers"),
         (MULTISTAGE | {"warps": 3}, "equal parts"),
         (MULTISTAGE | {"tile": "256x128x128", "stages": 4}, "does not fit smem"),
         (MULTISTAGE | {"split_k": 2, "reduction": "serial", "beta": 1}, "reduction = workspace"),

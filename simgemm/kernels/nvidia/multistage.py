@@ -10,9 +10,15 @@ from pydantic import Field
 from simgemm.arch import Arch
 from simgemm.kernels.nvidia.cublas.choice import cublas_tiling
 from simgemm.kernels.nvidia.threaded import block, tilings
-from simgemm.kernels.nvidia.threaded.block import MMA_COLUMNS, MMA_DEPTH_BYTES, MMA_ROWS, WARP_THREADS
+from simgemm.kernels.nvidia.threaded.block import (
+    LEAST_ASYNC_BYTES,
+    MMA_COLUMNS,
+    MMA_DEPTH_BYTES,
+    MMA_ROWS,
+    WARP_THREADS,
+)
 from simgemm.kernels.nvidia.threaded.schedule import Plan, Schedule, add_zeroing, adds_plainly
-from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, access_bytes, check_plain_layouts
+from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, check_plain_layouts
 from simgemm.kernels.shared.choices import MAX_STAGES, spelt
 from simgemm.kernels.shared.kernel import Kernel
 from simgemm.kernels.shared.orders import bands, transposed
@@ -36,7 +42,7 @@ class Params(Values):
     tile_k: Size = Field(description="Steps of k in one stage.")
     stages: Size = Field(
         le=MAX_STAGES,
-        description="Stages in the ring. Copies of under 4 bytes pass through registers, and use only two.",
+        description="Stages in the ring. Copies of under 4 bytes pass through registers, and always use two.",
     )
     warps: Size = Field(le=32, description="Warps in a block. Each has an equal part of the tile.")
     swizzle: Size = Field(8, description="Columns of tiles in each band of the tile order.")
@@ -139,9 +145,8 @@ class Multistage(Kernel[Params]):
         problem, params, cost = self.problem, self.params, self.cost
         tile, width = (params.tile_m, params.tile_n, params.tile_k), tilings.thread_bytes(problem, self.arch)
         slots = tilings.slots(problem, self.arch, params.stages)
-        copies = (tile[0] + tile[1]) * tile[2] * problem.element_bytes / width / (params.warps * WARP_THREADS)
-        is_wide = access_bytes(problem, "abc") == WIDEST_ACCESS_BYTES
-        narrow = FORMATS[problem.out_dtype].bytes / (WIDEST_ACCESS_BYTES if is_wide else max(width, 4))
+        widths = tilings.operand_thread_bytes(problem, self.arch)
+        copies = sum(block.accesses(problem, tile, widths)) / (params.warps * WARP_THREADS)
         parts = equal_k_parts(program, int(WIDEST_ACCESS_BYTES / problem.element_bytes))
         if self._adds_in_place:
             add_zeroing(program)
@@ -157,13 +162,13 @@ class Multistage(Kernel[Params]):
             slots=slots,
             ahead=slots - 1,
             copies="beside",
-            thread_bytes=tilings.operand_thread_bytes(problem, self.arch),
-            product=block.product_by_warps(self.arch, problem, tile, params.warps, cost),
+            thread_bytes=widths,
+            product=block.product_by_warps(self.arch, problem, tile, params.warps, widths, cost),
             start_cycles=cost("block_start_cycles"),
             step_cycles=cost("step_cycles"),
-            copy_cycles=copies * cost("copy_cycles"),
+            copy_cycles=copies * cost("copy_cycles" if width >= LEAST_ASYNC_BYTES else "staged_copy_cycles"),
             epilogue_cycles=cost("epilogue_cycles"),
-            epilogue_passes=cost("convert_passes") + min(narrow, 1) * cost("store_passes"),
+            epilogue_passes=cost("convert_passes"),
         )
         Schedule(program, plan)
         if not self._adds_in_place:

@@ -6,7 +6,7 @@ from typing import Any
 
 from simgemm.arch import Arch
 from simgemm.kernels.nvidia.threaded import block
-from simgemm.kernels.nvidia.threaded.block import MMA_DEPTH_BYTES, WARP_THREADS
+from simgemm.kernels.nvidia.threaded.block import MMA_DEPTH_BYTES, SMEM_WIDTH_BYTES, WARP_THREADS
 from simgemm.kernels.nvidia.threaded.schedule import Plan, Schedule, add_zeroing, adds_plainly
 from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, check_plain_layouts, contiguous_axis
 from simgemm.kernels.shared.kernel import Kernel
@@ -125,22 +125,74 @@ class TritonPointer(Kernel[TritonConfig]):
 
     @property
     def _overlaps_steps(self) -> bool:
-        """Whether a step's wgmmas run on into the next. The assembler serialises some, as in `triton-tma`."""
+        """Whether a step's wgmmas run on into the next. The assembler serialises some (its warning C7515)."""
         problem, params = self.problem, self.params
         is_serialised = (
-            params.warps >= 2 * _GROUP_WARPS
-            and params.tile_n >= 128
-            and params.tile_k * problem.element_bytes <= 128
-            and problem.layout_b == "column"
+            params.warps >= 2 * _GROUP_WARPS and params.tile_n >= 256 and problem.layout_b == "column"
         )
         waits = is_serialised or problem.acc_dtype == "int32" or problem.scale_group_k
         return self.uses_wgmma and self.ahead > 0 and not waits
 
     @cached_property
+    def _copies(self) -> dict[str, float]:
+        """A thread's copies of each operand in a step."""
+        params = self.params
+        counts = block.accesses(
+            self.problem, (params.tile_m, params.tile_n, params.tile_k), self.thread_bytes
+        )
+        return {name: count / (params.warps * WARP_THREADS) for name, count in zip("ab", counts, strict=True)}
+
+    @property
     def thread_copies(self) -> float:
-        params, (of_a, of_b) = self.params, self.thread_bytes
-        accesses = (params.tile_m / of_a + params.tile_n / of_b) * params.tile_k * self.problem.element_bytes
-        return accesses / (params.warps * WARP_THREADS)
+        return sum(self._copies.values())
+
+    @property
+    def _stage_bytes(self) -> float:
+        return (self.params.tile_m + self.params.tile_n) * self.params.tile_k * self.problem.element_bytes
+
+    @property
+    def _copy_cycles(self) -> float:
+        """The warps' time to issue a step's copies, which they hand over at shared memory's width.
+
+        Along k, each copy has the mask of its own row. There are too few predicate registers to keep those,
+        so the assembler works each out anew, in a chain that the copy waits for.
+        """
+        problem, cost = self.problem, self.cost
+        if min(self.thread_bytes) < WIDEST_ACCESS_BYTES:
+            return self.thread_copies * cost("narrow_copy_cycles")
+        is_long = self.params.tile_k * problem.element_bytes > SMEM_WIDTH_BYTES
+        masks = sum(self._copies[each] for each in "ab" if contiguous_axis(problem, each) == "k")
+        masking = masks * cost("long_row_mask_cycles" if is_long else "mask_cycles")
+        spilling = max(self._wanted_registers - block.MAX_THREAD_REGISTERS, 0) * cost("spill_cycles")
+        if self.uses_wgmma:
+            return masking + spilling + self._stage_bytes / SMEM_WIDTH_BYTES
+        # Here it puts part of that between the mmas, whose time holds the copies' writes too.
+        return masking * cost("sync_mask_share") + spilling
+
+    def _product_by_warps(self) -> block.Product:
+        params, problem, arch = self.params, self.problem, self.arch
+        tile = (params.tile_m, params.tile_n, params.tile_k)
+        product = block.product_by_warps(arch, problem, tile, params.warps, self.thread_bytes, self.cost)
+        if problem.element_bytes > 1 or problem.acc_dtype == "int32":
+            return product
+        # Each warp widens its own fragments of 8-bit floats.
+        widening = (
+            params.warps * sum(product.instruction[:2]) * params.tile_k / self.cost("widened_per_cycle")
+        )
+        return product._replace(pipe_cycles=(product.pipe_cycles or product.warp_cycles) + widening)
+
+    def _product_by_groups(self) -> block.Product:
+        params, problem = self.params, self.problem
+        name, (m, n, k) = self.arch.matrix_pipe(problem.dtype), (params.tile_m, params.tile_n, params.tile_k)
+        columns = max(n // ceil_div(params.warps // _GROUP_WARPS, m // _WGMMA_ROWS), 8)
+        instruction = (_WGMMA_ROWS, columns, int(MMA_DEPTH_BYTES / problem.element_bytes))
+        if not self._overlaps_steps:
+            return block.Product(name, instruction, None, 0)
+        # The copies that land meanwhile take their turns at shared memory with wgmma's reads.
+        read_bytes = m * n * (1 / _WGMMA_ROWS + 1 / columns) * k * problem.element_bytes
+        feeding = read_bytes / SMEM_WIDTH_BYTES + self._stage_bytes / self.cost("fill_bytes_per_cycle")
+        multiplying = m * n * k / self.arch.pipes[name].macs_per_cycle[problem.dtype]
+        return block.Product(name, instruction, max(multiplying, feeding), 0)
 
     @property
     def _sum_registers(self) -> int:
@@ -149,8 +201,7 @@ class TritonPointer(Kernel[TritonConfig]):
         return sums * (1 + bool(problem.scale_group_k))
 
     @cached_property
-    def thread_registers(self) -> int:
-        """The assembler makes do with the most that there are."""
+    def _wanted_registers(self) -> int:
         params, cost = self.params, self.cost
         wanted = self._sum_registers + cost("other_registers") + cost("copy_registers") * self.thread_copies
         if self.problem.scale_group_k:
@@ -159,12 +210,16 @@ class TritonPointer(Kernel[TritonConfig]):
             wanted += cost("fragment_registers")
         elif contiguous_axis(self.problem, "b") == "n":
             wanted += params.tile_n / 8
-        return min(int(wanted), block.most_thread_registers(self.arch, params.warps))
+        return int(wanted)
+
+    @property
+    def thread_registers(self) -> int:
+        """The assembler makes do with the most that there are."""
+        return min(self._wanted_registers, block.most_thread_registers(self.arch, self.params.warps))
 
     @cached_property
     def block_bytes(self) -> dict[str, int]:
-        params = self.params
-        ring = self.slots * (params.tile_m + params.tile_n) * params.tile_k * self.problem.element_bytes
+        params, ring = self.params, self.slots * self._stage_bytes
         return {
             "smem": int(ring + self.cost("reserved_smem_bytes")),
             "registers": block.register_bytes(self.thread_registers, params.warps),
@@ -187,7 +242,7 @@ class TritonPointer(Kernel[TritonConfig]):
         is_narrow = min(self.thread_bytes) < WIDEST_ACCESS_BYTES
         may_spill = self.thread_registers >= block.MAX_THREAD_REGISTERS and not is_narrow
         notes = ["loads of one element at a time are timed roughly"] * is_narrow
-        return notes + ["it may spill registers, which is not timed and can double the time"] * may_spill
+        return notes + ["it may spill registers, which is timed roughly and can triple the time"] * may_spill
 
     def library(self) -> str:
         return "Triton"
@@ -198,16 +253,10 @@ class TritonPointer(Kernel[TritonConfig]):
     def build(self, program: Program) -> None:
         problem, params, cost = self.problem, self.params, self.cost
         m, n, k = params.tile_m, params.tile_n, params.tile_k
-        depth = int(MMA_DEPTH_BYTES / problem.element_bytes)
         if self.uses_wgmma:
-            across = ceil_div(params.warps // _GROUP_WARPS, m // _WGMMA_ROWS)
-            product = block.Product(
-                self.arch.matrix_pipe(problem.dtype), (_WGMMA_ROWS, max(n // across, 8), depth), None, 0
-            )
-            step_cycles = cost("step_cycles")
+            product, step_cycles = self._product_by_groups(), cost("step_cycles")
         else:
-            product = block.product_by_warps(self.arch, problem, (m, n, k), params.warps, cost)
-            step_cycles = cost("sync_step_cycles")
+            product, step_cycles = self._product_by_warps(), cost("sync_step_cycles")
         if problem.split_k > 1:
             add_zeroing(program)
         plan = Plan(
@@ -222,11 +271,11 @@ class TritonPointer(Kernel[TritonConfig]):
             copies="after the previous" if self._overlaps_steps else "after",
             thread_bytes=self.thread_bytes,
             product=product,
-            start_cycles=cost("block_start_cycles"),
+            start_cycles=cost("block_start_cycles") + self.thread_copies * cost("pointer_cycles"),
             step_cycles=step_cycles + cost("scale_cycles") * bool(problem.scale_group_k),
-            copy_cycles=self.thread_copies * cost("copy_cycles"),
-            epilogue_cycles=cost("epilogue_cycles"),
-            epilogue_passes=cost("convert_passes"),
+            copy_cycles=self._copy_cycles,
+            epilogue_cycles=cost("epilogue_cycles") + cost("atomic_cycles") * (problem.split_k > 1),
+            epilogue_passes=cost("atomic_passes" if problem.split_k > 1 else "convert_passes"),
         )
         Schedule(program, plan)
 

@@ -12,14 +12,13 @@ from simgemm.kernels.nvidia.cutlass.rules import Build
 from simgemm.kernels.nvidia.cutlass.source import cutlass_source
 from simgemm.kernels.nvidia.cutlass.space import cutlass_space
 from simgemm.kernels.nvidia.specialized import tiling
-from simgemm.kernels.nvidia.specialized.as_cublas import cublas_values, falls_back
+from simgemm.kernels.nvidia.specialized.as_cublas import cublas_values, kernel_for
 from simgemm.kernels.nvidia.specialized.chip import MIN_DEPTH_BYTES, Chip, Share
 from simgemm.kernels.nvidia.specialized.groups import library_tiling
 from simgemm.kernels.nvidia.specialized.params import NAME, SpecializedParams
 from simgemm.kernels.nvidia.specialized.ranking import ranked_tilings
 from simgemm.kernels.nvidia.specialized.schedule import Schedule
 from simgemm.kernels.nvidia.specialized.weights import machete_tiling
-from simgemm.kernels.nvidia.threaded import tilings as multistage
 from simgemm.kernels.nvidia.threaded.block import copy_pipe
 from simgemm.kernels.shared.alignment import check_alignment, check_plain_layouts
 from simgemm.kernels.shared.dequantizing import check_groups_of_scales, holds_groups_of_scales
@@ -82,7 +81,7 @@ class WarpSpecialized(Kernel[SpecializedParams]):
 
     @classmethod
     def library_choice(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> str:
-        return multistage.NAME if falls_back(problem, arch, given) else NAME
+        return kernel_for(problem, arch, given)
 
     @classmethod
     def defaults(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> dict[str, Any]:

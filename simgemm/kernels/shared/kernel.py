@@ -93,6 +93,10 @@ class Kernel(ABC, Generic[ParamsT, OperatorT]):
         """For attention: whether a chip was shown to give the same bits, and the evidence or the doubt."""
         return False, "the softmax's rounding was never compared with a chip's"
 
+    def doubt_about_bits(self) -> str:
+        """Why the real kernel's bits may differ, whatever is known of the chip's arithmetic."""
+        return ""
+
     def orders_its_adds(self) -> bool:
         """Whether its atomic adds to one place always meet in the same order."""
         return False

@@ -13,7 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simgemm.arch import Arch
-from simgemm.kernels.nvidia.cublas.options import CLUSTERS, Product, figures, product_of, split_counts
+from simgemm.kernels.nvidia.cublas.options import (
+    CLUSTERS,
+    Product,
+    figures,
+    product_of,
+    split_counts,
+    takes_as_vectors,
+)
+from simgemm.kernels.nvidia.threaded import vectors
 from simgemm.numerics.formats import Array
 from simgemm.operators.gemm import Problem
 
@@ -107,10 +115,19 @@ def choose(product: Product) -> dict[str, Any] | None:
     return values | {"split_k": 1 + int(np.argmax(scores))}
 
 
+def cublas_product(problem: Problem, arch: Arch) -> Product | None:
+    follows = arch.kernels.get("warp-specialized", {}).get("follows_cublas")
+    return product_of(problem, arch.cores) if follows else None
+
+
+def picks_gemv(problem: Problem, arch: Arch) -> bool:
+    product = cublas_product(problem, arch)
+    return vectors.NAME in arch.kernels and product is not None and takes_as_vectors(product)
+
+
 def cublas_choice(problem: Problem, arch: Arch) -> dict[str, Any]:
     """Case values with the kernel's name. Empty for a chip or a product that the rule does not cover."""
-    follows = arch.kernels.get("warp-specialized", {}).get("follows_cublas")
-    if not (follows and (product := product_of(problem, arch.cores)) and (values := choose(product))):
+    if not ((product := cublas_product(problem, arch)) and (values := choose(product))):
         return {}
     if problem.layout_c == "row":
         return dict(values)

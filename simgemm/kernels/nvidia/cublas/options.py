@@ -40,6 +40,18 @@ class Product(NamedTuple):
         return 2 * self.a_along_k + self.b_along_k
 
 
+def takes_as_vectors(product: Product) -> bool:
+    """Whether it gets a kernel for a matrix times a few vectors. In other types than f32, few do."""
+    few, long = sorted((product.m, product.n))
+    if product.batch > 1 or product.kind in ("16-bit", "fp8") or product.element_bytes == 1:
+        return False
+    if few == 1 or product.kind != "f32":
+        return few == 1
+    if product.b_along_k if long == product.n else product.a_along_k:
+        return few < 10 and long >= 1024
+    return few < 16 and (long > 3072 or product.k <= 512)
+
+
 def product_of(problem: Problem, cores: int) -> Product | None:
     """None for what PyTorch does not hand to cuBLAS. A column-major D is the transposed product."""
     if not (kind := _kind(problem)):

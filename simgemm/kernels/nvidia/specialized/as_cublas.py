@@ -4,18 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from simgemm.arch import Arch
-from simgemm.kernels.nvidia.cublas.choice import cublas_choice, cublas_tiling
+from simgemm.kernels.nvidia.cublas.choice import cublas_choice, cublas_tiling, picks_gemv
 from simgemm.kernels.nvidia.specialized import tiling
 from simgemm.kernels.nvidia.specialized.chip import Chip
 from simgemm.kernels.nvidia.specialized.params import NAME, Choices
 from simgemm.kernels.nvidia.threaded import tilings as multistage
+from simgemm.kernels.nvidia.threaded import vectors
 from simgemm.kernels.shared.alignment import access_bytes
 from simgemm.operators.gemm import Problem
 
 _TILE = {"tile_m", "tile_n", "tile_k"}
 
 
-def falls_back(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
+def kernel_for(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> str:
+    if not (given or problem.is_strided) and picks_gemv(problem, arch):
+        return vectors.NAME
+    return multistage.NAME if _falls_back(problem, arch, given) else NAME
+
+
+def _falls_back(problem: Problem, arch: Arch, given: Mapping[str, Any]) -> bool:
     """Whether the case goes to `multistage`. One with a tile stays, if DMA can copy its operands."""
     if (
         multistage.NAME not in arch.kernels

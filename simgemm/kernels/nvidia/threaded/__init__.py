@@ -1,1 +1,1 @@
-"""The parts of kernels whose computing threads also copy: `multistage` and `triton-pointer`."""
+"""The parts of kernels whose computing threads also copy: `multistage`, `gemv` and `triton-pointer`."""

@@ -1,10 +1,10 @@
 """A thread block: the units that it uses, how its warps cover its tile, and how many share a core."""
 
 from collections.abc import Callable, Mapping
-from math import sqrt
 from typing import NamedTuple
 
 from simgemm.arch import Arch
+from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES
 from simgemm.numerics.formats import FORMATS
 from simgemm.operators.gemm import Problem
 from simgemm.support.errors import SimgemmError
@@ -13,6 +13,7 @@ from simgemm.support.integers import round_up
 WARP_THREADS = 32
 SCHEDULERS = 4
 REGISTER_BYTES = 4
+SMEM_WIDTH_BYTES = 128
 MAX_THREAD_REGISTERS = 255
 MMA_ROWS, MMA_COLUMNS, MMA_DEPTH_BYTES = 16, 8, 32
 LEAST_ASYNC_BYTES = 4
@@ -54,8 +55,21 @@ class Product(NamedTuple):
     """How long it takes a block that has the core to itself."""
 
 
+def accesses(
+    problem: Problem, tile: tuple[int, int, int], thread_bytes: tuple[int, int]
+) -> tuple[float, float]:
+    """The copies of all threads in one step, of A and of B."""
+    row_bytes = tile[2] * problem.element_bytes
+    return tile[0] * row_bytes / thread_bytes[0], tile[1] * row_bytes / thread_bytes[1]
+
+
 def product_by_warps(
-    arch: Arch, problem: Problem, tile: tuple[int, int, int], warps: int, cost: Callable[[str], float]
+    arch: Arch,
+    problem: Problem,
+    tile: tuple[int, int, int],
+    warps: int,
+    thread_bytes: tuple[int, int],
+    cost: Callable[[str], float],
 ) -> Product:
     """Each warp reads its operands into registers, and multiplies them with mma.sync or plain FMAs."""
     name = warp_pipe(arch, problem.dtype)
@@ -63,13 +77,18 @@ def product_by_warps(
     rows, columns = warp_tile(m, n, warps) or (MMA_ROWS, MMA_COLUMNS)
     cycles = rows * columns * k * warps / pipe.macs_per_cycle[problem.dtype]
     # A warp has only one scheduler's part of the unit.
-    turns = max(SCHEDULERS / warps, 1)
-    if pipe.role == "matrix":
-        instruction = (rows, columns, int(MMA_DEPTH_BYTES / problem.element_bytes))
-        return Product(name, instruction, None, cycles * turns)
-    # A thread reads a row and a column for each outer product, and those reads take the FMAs' issue slots.
-    cycles *= 1 + cost("fma_read_slots") / sqrt(rows * columns / WARP_THREADS)
-    return Product(name, (rows, columns, 1), cycles, cycles * turns)
+    alone, copies = cycles * max(SCHEDULERS / warps, 1), sum(accesses(problem, tile, thread_bytes))
+    if pipe.role != "matrix":
+        # An FMA fills an issue slot, so whatever else the warps issue for an element holds up every block.
+        cycles += copies / WARP_THREADS * cost("fma_copy_slots") / SCHEDULERS
+        return Product(name, (rows, columns, 1), cycles, alone)
+    instruction = (rows, columns, int(MMA_DEPTH_BYTES / problem.element_bytes))
+    if min(thread_bytes) == WIDEST_ACCESS_BYTES:
+        return Product(name, instruction, None, alone)
+    # Narrow copies and the reads of fragments take turns at shared memory.
+    feeding = warps * (rows + columns) * k * problem.element_bytes / SMEM_WIDTH_BYTES
+    feeding += copies * arch.pipes[copy_pipe(arch)].cycles_per_access
+    return Product(name, instruction, max(cycles, feeding), alone)
 
 
 def sum_registers(problem: Problem, elements: int, warps: int) -> int:

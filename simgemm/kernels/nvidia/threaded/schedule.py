@@ -1,6 +1,7 @@
 """What one block issues: its warps copy K tiles into a ring some steps ahead, multiply, and store."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Literal
 
 from simgemm.kernels.nvidia.threaded.block import Product, copy_pipe
@@ -40,6 +41,8 @@ class Plan:
     """The warps' own time: once for a block, before each product, and for a step's copies."""
     epilogue_cycles: float
     epilogue_passes: float
+    buffer: str = "smem"
+    """Where the K tiles land."""
 
 
 def adds_plainly(problem: Problem) -> bool:
@@ -79,9 +82,12 @@ class Schedule:
         phase = program.phase(
             "gemm", work, blocks=work.count, resident=plan.resident, dynamic=True, launches=True
         )
-        self.a = phase.ring("A", "a", "smem", (m, k), plan.slots)
-        self.b = phase.ring("B", "b", "smem", (k, n), plan.slots)
+        self.a = phase.ring("A", "a", plan.buffer, (m, k), plan.slots)
+        self.b = phase.ring("B", "b", plan.buffer, (k, n), plan.slots)
         self.acc = phase.ring("acc", "d", "registers", (m, n), dtype=problem.acc_dtype)
+        # The pipe works while the warps issue, and cannot be done before they are.
+        rate = arch.pipes[self.load].bytes_per_cycle or inf
+        self._streaming_cycles = min(plan.copy_cycles, (self.a.slot_bytes + self.b.slot_bytes) / rate)
         self.partial, self.scales = None, []
         if problem.scale_group_k:
             self.partial = phase.ring("partial sum", "d", "registers", (m, n), dtype=problem.acc_dtype)
@@ -162,6 +168,7 @@ class Schedule:
     def _copy(self, warps: Agent, step: Position, exists: bool) -> None:
         """A copy past the end of k is predicated off, but its instructions still run."""
         plan, (m, n) = self.plan, self.whole
+        warps.spend(plan.copy_cycles - self._streaming_cycles)
         if exists:
             k = self._span(step)
             for ring in self.scales:
@@ -170,4 +177,4 @@ class Schedule:
             warps.load(self.load, self.a[step], m=m, k=k, thread_bytes=of_a)
             # A pipe's ops end in order, so the last one's signal stands for the whole stage.
             warps.load(self.load, self.b[step], n=n, k=k, thread_bytes=of_b, signal=self.b.full)
-        warps.spend(plan.copy_cycles)
+        warps.spend(self._streaming_cycles)

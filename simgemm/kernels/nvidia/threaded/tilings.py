@@ -48,7 +48,7 @@ def operand_thread_bytes(problem: Problem, arch: Arch) -> tuple[int, int]:
 
 
 def slots(problem: Problem, arch: Arch, stages: int) -> int:
-    return stages if thread_bytes(problem, arch) >= LEAST_ASYNC_BYTES else min(stages, 2)
+    return stages if thread_bytes(problem, arch) >= LEAST_ASYNC_BYTES else 2
 
 
 def block_bytes(problem: Problem, arch: Arch, values: Mapping[str, Any]) -> dict[str, int]:
