@@ -144,11 +144,14 @@ class Trace:
     def clock_mhz(self) -> float:
         return self.program.arch.clock_mhz * self.clock_share
 
-    @cached_property
+    @property
     def weighted(self) -> "Trace":
         """For adding up time: a copy in which each sampled stretch counts for all that it stands for."""
-        if not self.repeats:
-            return self
+        # A trace that kept itself would outlive its result, until the collector of cycles came.
+        return self._stretched if self.repeats else self
+
+    @cached_property
+    def _stretched(self) -> "Trace":
         weighted = copy(self)
         weighted.repeats, weighted.cycles = [], self.total_cycles
         for name in TIMES:

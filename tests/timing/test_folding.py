@@ -1,5 +1,7 @@
 """Does an estimate agree with the full run, and does it leave out only what it safely can?"""
 
+import gc
+import weakref
 from itertools import islice
 from statistics import mean
 
@@ -140,3 +142,16 @@ def test_groups_of_unequal_depth_count_in_proportion():
 )
 def test_cases_that_a_careless_fold_gets_wrong_agree(case):
     assert difference(**case)[0] <= WORST
+
+
+@pytest.mark.parametrize("run", [simgemm.simulate, simgemm.estimate])
+def test_a_trace_goes_with_its_result_without_the_collector_of_cycles(run):
+    gc.disable()
+    try:
+        result = run(arch="h100-sxm", kernel="triton-tma", m=8192, n=8192, k=128, tile="64x64x64")
+        assert str(result) and result.to_dict()
+        rows = weakref.ref(result.trace.rows.base)
+        del result
+        assert rows() is None
+    finally:
+        gc.enable()
