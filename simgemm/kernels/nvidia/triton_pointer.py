@@ -202,20 +202,20 @@ class TritonPointer(Kernel[TritonConfig]):
 
     @cached_property
     def _wanted_registers(self) -> int:
-        params, cost = self.params, self.cost
+        cost = self.cost
         wanted = self._sum_registers + cost("other_registers") + cost("copy_registers") * self.thread_copies
         if self.problem.scale_group_k:
             wanted += cost("scale_registers")
         if not self.uses_wgmma:
             wanted += cost("fragment_registers")
-        elif contiguous_axis(self.problem, "b") == "n":
-            wanted += params.tile_n / 8
         return int(wanted)
 
     @property
     def thread_registers(self) -> int:
-        """The assembler makes do with the most that there are."""
-        return min(self._wanted_registers, block.most_thread_registers(self.arch, self.params.warps))
+        """The assembler takes some more for a B that lies along n, and makes do with the most there are."""
+        params, lies_along_n = self.params, contiguous_axis(self.problem, "b") == "n"
+        wanted = self._wanted_registers + (params.tile_n // 8 if self.uses_wgmma and lies_along_n else 0)
+        return min(wanted, block.most_thread_registers(self.arch, params.warps))
 
     @cached_property
     def block_bytes(self) -> dict[str, int]:
