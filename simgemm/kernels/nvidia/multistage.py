@@ -11,11 +11,9 @@ from simgemm.arch import Arch
 from simgemm.kernels.nvidia.cublas.choice import cublas_tiling
 from simgemm.kernels.nvidia.threaded import block, tilings
 from simgemm.kernels.nvidia.threaded.block import (
-    LEAST_ASYNC_BYTES,
     MMA_COLUMNS,
     MMA_DEPTH_BYTES,
     MMA_ROWS,
-    WARP_THREADS,
 )
 from simgemm.kernels.nvidia.threaded.schedule import Plan, Schedule, add_zeroing, adds_plainly
 from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, check_plain_layouts
@@ -143,10 +141,9 @@ class Multistage(Kernel[Params]):
 
     def build(self, program: Program) -> None:
         problem, params, cost = self.problem, self.params, self.cost
-        tile, width = (params.tile_m, params.tile_n, params.tile_k), tilings.thread_bytes(problem, self.arch)
+        tile = (params.tile_m, params.tile_n, params.tile_k)
         slots = tilings.slots(problem, self.arch, params.stages)
         widths = tilings.operand_thread_bytes(problem, self.arch)
-        copies = sum(block.accesses(problem, tile, widths)) / (params.warps * WARP_THREADS)
         parts = equal_k_parts(program, int(WIDEST_ACCESS_BYTES / problem.element_bytes))
         if self._adds_in_place:
             add_zeroing(program)
@@ -166,7 +163,8 @@ class Multistage(Kernel[Params]):
             product=block.product_by_warps(self.arch, problem, tile, params.warps, widths, cost),
             start_cycles=cost("block_start_cycles"),
             step_cycles=cost("step_cycles"),
-            copy_cycles=copies * cost("copy_cycles" if width >= LEAST_ASYNC_BYTES else "staged_copy_cycles"),
+            # The copies are spread between the mmas.
+            copy_cycles=0,
             epilogue_cycles=cost("epilogue_cycles"),
             epilogue_passes=cost("convert_passes"),
         )

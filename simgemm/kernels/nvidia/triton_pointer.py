@@ -253,10 +253,6 @@ class TritonPointer(Kernel[TritonConfig]):
     def build(self, program: Program) -> None:
         problem, params, cost = self.problem, self.params, self.cost
         m, n, k = params.tile_m, params.tile_n, params.tile_k
-        if self.uses_wgmma:
-            product, step_cycles = self._product_by_groups(), cost("step_cycles")
-        else:
-            product, step_cycles = self._product_by_warps(), cost("sync_step_cycles")
         if problem.split_k > 1:
             add_zeroing(program)
         plan = Plan(
@@ -270,12 +266,12 @@ class TritonPointer(Kernel[TritonConfig]):
             ahead=self.ahead,
             copies="after the previous" if self._overlaps_steps else "after",
             thread_bytes=self.thread_bytes,
-            product=product,
-            start_cycles=cost("block_start_cycles") + self.thread_copies * cost("pointer_cycles"),
-            step_cycles=step_cycles + cost("scale_cycles") * bool(problem.scale_group_k),
+            product=self._product_by_groups() if self.uses_wgmma else self._product_by_warps(),
+            start_cycles=cost("block_start_cycles"),
+            step_cycles=cost("step_cycles") + cost("scale_cycles") * bool(problem.scale_group_k),
             copy_cycles=self._copy_cycles,
             epilogue_cycles=cost("epilogue_cycles") + cost("atomic_cycles") * (problem.split_k > 1),
-            epilogue_passes=cost("atomic_passes" if problem.split_k > 1 else "convert_passes"),
+            epilogue_passes=cost("convert_passes"),
         )
         Schedule(program, plan)
 
