@@ -59,7 +59,7 @@ class Fold(NamedTuple):
     def is_in_doubt(self, rows: Array, core: Array) -> bool:
         tiles, cores, end = self.plan.tiles, self.plan.cores, rows["end"]
         cycles = end.max() - rows["issue"][0]
-        if tiles.phase.dynamic and tiles.phase.blocks > tiles.phase.lanes:
+        if are_dealt := tiles.phase.dynamic and tiles.phase.blocks > tiles.phase.lanes:
             # Rough costs chose each block's core. No block may wait while another core has room.
             ends, replaced = tile_ends(tiles, rows), rows["waited_for"][rows["reason"] == BLOCK_START]
             room_from = min(
@@ -79,7 +79,7 @@ class Fold(NamedTuple):
             for link, copy, weight in zip(self.costs.links, cores.copy.T, cores.link_weight.T, strict=True)
         )
         if busiest > _BUSY_LINK * cycles:
-            return bool(slack > _SLACK_ON_A_BUSY_LINK)
+            return bool(are_dealt or slack > _SLACK_ON_A_BUSY_LINK)
         return bool(slack > _SLACK and self.steady_waves is not None)
 
 
@@ -174,7 +174,9 @@ class Folder:
         run = place[core] >= 0
         tiles = Survey(phase, survey.table, survey.schedule.take(rows[run]))
         plan = Plan(tiles, cores, None if phase.dynamic and alike is None else place[core[run]])
-        is_exact = is_exact and (steady is None or self._tiles_are_alike() or self._waves_are_alike())
+        if steady and not self._tiles_are_alike():
+            # Under dynamic dispatch even slight differences add up, and the cores drift apart.
+            is_exact = is_exact and not phase.dynamic and self._waves_are_alike()
         return Fold(plan, costs.take(run), is_exact, steady, float(missing))
 
 

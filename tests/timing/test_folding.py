@@ -138,6 +138,11 @@ def test_groups_of_unequal_depth_count_in_proportion():
             {"arch": "mtt-s4000", "m": 14336, "n": 1664, "k": 80, "tile": "32x32x32", "l2": "warm"},
             id="resident blocks that settle slowly",
         ),
+        pytest.param(
+            {"arch": "mtt-s4000", "m": 11236, "n": 753, "k": 1219, "batch": 12, "tile": "64x256x128"}
+            | {"dtype": "int8", "layout_b": "column"},
+            id="dealt blocks that drift apart slowly",
+        ),
     ],
 )
 def test_cases_that_a_careless_fold_gets_wrong_agree(case):
