@@ -42,3 +42,10 @@ def test_less_dram_bandwidth_is_never_faster_on_the_910b1():
     case = simgemm.estimate(arch="ascend-910b1", m=4096, n=4096, k=4096).case
     times_us = [simgemm.estimate(**case, set={"dram.gb_per_s": rate}).time_us for rate in (377, 755, 1509)]
     assert times_us == sorted(times_us, reverse=True)
+
+
+def test_a_faster_pipe_does_not_hold_back_copies_that_are_bound_by_their_lines():
+    case = {"arch": "h100-sxm", "kernel": "triton-pointer", "m": 293, "n": 592, "k": 5746, "stages": 5}
+    case |= {"layout_b": "column", "tile": "128x128x128", "warps": 8}
+    slow, fast = (simgemm.simulate(**case, set={"lsu.bytes_per_cycle": rate}).time_us for rate in (50, 200))
+    assert fast <= slow

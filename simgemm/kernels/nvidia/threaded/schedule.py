@@ -1,7 +1,6 @@
 """What one block issues: its warps copy K tiles into a ring some steps ahead, multiply, and store."""
 
 from dataclasses import dataclass
-from math import inf
 from typing import Literal
 
 from simgemm.kernels.nvidia.threaded.block import Product, copy_pipe
@@ -14,6 +13,8 @@ from simgemm.program.work import TileOrder
 from simgemm.support.integers import ceil_div
 
 _ZEROED_ELEMENTS = 8192
+_ISSUED_BYTES_PER_CYCLE = 64
+"""An SM's port to L2. With the arch's own rate here, a faster pipe would start its copies later."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ class Schedule:
         self.b = phase.ring("B", "b", plan.buffer, (k, n), plan.slots)
         self.acc = phase.ring("acc", "d", "registers", (m, n), dtype=problem.acc_dtype)
         # The pipe works while the warps issue, and cannot be done before they are.
-        rate = arch.pipes[self.load].bytes_per_cycle or inf
-        self._streaming_cycles = min(plan.copy_cycles, (self.a.slot_bytes + self.b.slot_bytes) / rate)
+        stage_bytes = self.a.slot_bytes + self.b.slot_bytes
+        self._streaming_cycles = min(plan.copy_cycles, stage_bytes / _ISSUED_BYTES_PER_CYCLE)
         self.partial, self.scales = None, []
         if problem.scale_group_k:
             self.partial = phase.ring("partial sum", "d", "registers", (m, n), dtype=problem.acc_dtype)
