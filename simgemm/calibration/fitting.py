@@ -158,9 +158,7 @@ def calibrate_files(
     known = [key for key, note in base.provenance.items() if note.fit and note.mark != "fitted"]
     constants = free_constants(base, options.free, [*options.fix, *known * (not (paths or options.free))])
     stages = _stages(readings, options.hold_out)
-    if len(readings.rows) > (most := max(_MOST_SCORED, 2 * (options.sample or 0))):
-        readings.notes.append(f"These figures are for a sample of {most} of {len(readings.rows)} rows.")
-        readings.rows = holding_out.stratified(readings.rows, most)
+    _thin_out(readings, set().union(*stages), options.sample)
 
     seen = {name: holding_out.fitted_shapes(name, arch) for name, arch in archs.items()}
     began = time.monotonic()
@@ -217,6 +215,16 @@ def calibrate_files(
                 arch_text(output, base_name, base, estimates, shapes, after.scored), encoding="utf-8"
             )
     return calibration
+
+
+def _thin_out(readings: Readings, usable: set[Measurement], sample: int | None) -> None:
+    """Keep enough rows to fit to, and a sample of the others to judge the fit by."""
+    rows = readings.rows
+    if len(rows) > _MOST_SCORED:
+        own = holding_out.stratified([row for row in rows if row in usable], sample or _MOST_SAMPLE)
+        readings.rows = own + holding_out.stratified([row for row in rows if row not in usable], _MOST_SCORED)
+    if len(readings.rows) < len(rows):
+        readings.notes.append(f"These figures are for a sample of {len(readings.rows)} of {len(rows)} rows.")
 
 
 def _solve(

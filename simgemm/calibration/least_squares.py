@@ -28,6 +28,7 @@ _WORTHWHILE_GAIN = 0.01
 _FLAT, _SLIGHT = 1e-9, 0.02
 _EXACT = 2e-4
 _RECHECK_FLAT_EVERY = 4
+_LATER_ROUND_SHARE = 0.6
 _FAR_PLACES = (0.05, 0.35, 0.65, 0.95)
 
 
@@ -67,7 +68,9 @@ def solve(model: Model, start: Array, seconds: float) -> Solution:
         if not rounds or idle:
             search.leave_plateaus()
         search.descend()
-        rounds, round_seconds = rounds + 1, time.monotonic() - began
+        # Only the first round asks every row for every slope.
+        round_seconds = (time.monotonic() - began) * (1 if rounds else _LATER_ROUND_SHARE)
+        rounds += 1
         idle = 0 if search.loss(search.residuals) < before * (1 - _WORTHWHILE_GAIN) - _FLAT else idle + 1
         idle = 2 if rounds > 1 and np.abs(search.residuals).max() < _EXACT else idle
         moved = float(np.abs(search.places - old_places).max())
