@@ -32,7 +32,7 @@ def main(count: int, seed: int, only: list[str]) -> int:
     for kernel, arch, dtype in CASES:
         if only and not {kernel, arch} & set(only):
             continue
-        rng, excesses, unsplit, choosing_ms = random.Random(f"{kernel} {arch} {seed}"), [], [], []
+        rng, excesses, with_splits, choosing_ms = random.Random(f"{kernel} {arch} {seed}"), [], [], []
         for _ in range(count):
             # Log-uniform from 64 to 8,192, in whole rows of 64.
             shape = {axis: int(math.exp(rng.uniform(0, 4.86))) * 64 for axis in "mnk"}
@@ -41,16 +41,15 @@ def main(count: int, seed: int, only: list[str]) -> int:
             default = resolve(*layers)
             choosing_ms.append(1e3 * (time.process_time() - began))
             time_us, best = time_case(default).time_us, best_case(layers)
-            excess = time_us / time_case(best).time_us - 1
+            with_splits.append(time_us / time_case(best).time_us - 1)
             if best.problem.split_k > 1:
                 best = best_case([*layers, Layer({"split_k": 1}, "like the default")])
-            unsplit.append(time_us / time_case(best).time_us - 1)
-            excesses.append((excess, "x".join(map(str, shape.values()))))
+            excesses.append((time_us / time_case(best).time_us - 1, "x".join(map(str, shape.values()))))
         average, (worst, where) = mean(excess for excess, _ in excesses), max(excesses)
         failed |= average > MOST_MEAN_EXCESS or worst > MOST_EXCESS
         print(
-            f"{kernel:18} {arch:13} {dtype:6} mean {average:6.1%}, worst {worst:6.1%} at {where:15} "
-            f"(if k stays whole: {mean(unsplit):5.1%}, {max(unsplit):5.1%}) "
+            f"{kernel:18} {arch:13} {dtype:6} k whole: mean {average:6.1%}, worst {worst:6.1%} at {where:15} "
+            f"with splits: {mean(with_splits):5.1%}, {max(with_splits):5.1%}; "
             f"chosen in {median(choosing_ms):.0f} ms",
             flush=True,
         )

@@ -96,7 +96,9 @@ class MutlassTwoStage(Kernel[TwoStageParams]):
         space = list(cls.search_space(problem, arch, given))
         depths = sorted({each["tile_k"] for each in space})
         tiles = likeliest_tiles(problem, arch, space, _TRIED_TILES, depths[-1], 2)
-        return [[tile | {"tile_k": depths[-1]} for tile in tiles], [{"tile_k": depth} for depth in depths]]
+        # SIMT keeps to MUTLASS's depths: the chip was fitted with them, and a gain from more is unproven.
+        deeper = [] if is_simt(problem, arch) else [depths[-1] << shift for shift in (1, 2, 3)]
+        return [[tile | {"tile_k": depths[-1]} for tile in tiles], [{"tile_k": k} for k in depths + deeper]]
 
     @classmethod
     def search_space(cls, problem: Problem, arch: Arch, given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

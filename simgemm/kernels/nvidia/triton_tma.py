@@ -64,6 +64,8 @@ class TritonTma(Kernel[Params]):
         depth = int(_MAX_BOX_ROW_BYTES / problem.element_bytes)
         tiles = likeliest_tiles(problem, arch, cls.search_space(problem, arch, given), _TRIED_TILES, depth, 4)
         rings = [(depth, 3), (depth, 6), (2 * depth, 3), (2 * depth, 4), (2 * depth, 6), (depth // 2, 4)]
+        # Few slots let more blocks share an SM, which may save a wave.
+        rings.append((depth, 2))
         return [
             [tile | {"stages": 4} for tile in tiles],
             [{"tile_k": k, "stages": stages} for k, stages in rings],
