@@ -38,8 +38,9 @@ _WAVES, _ALIKE_WAVES, _FEWEST_WAVES = 32, 10, 4
 _ALIKE = 0.01
 _WAVES_THAT_EVEN_OUT = 16
 """With fewer, which core takes one more of some unequal blocks decides too much of the time."""
-_BUSY_LINK, _SLACK_ON_A_BUSY_LINK, _SLACK, _IDLE_PLACE = 0.3, 0.05, 0.15, 0.01
+_BUSY_LINK, _SLACK, _IDLE_PLACE = 0.3, 0.15, 0.01
 """Shares of a run's time, from which on other cores matter, or a block would have gone elsewhere."""
+_BUSY_SLACK_IN_ALL_WAVES, _BUSY_SLACK_IN_A_SAMPLE = 0.08, 0.05
 
 
 class Fold(NamedTuple):
@@ -79,7 +80,8 @@ class Fold(NamedTuple):
             for link, copy, weight in zip(self.costs.links, cores.copy.T, cores.link_weight.T, strict=True)
         )
         if busiest > _BUSY_LINK * cycles:
-            return bool(are_dealt or slack > _SLACK_ON_A_BUSY_LINK)
+            most = _BUSY_SLACK_IN_A_SAMPLE if self.steady_waves else _BUSY_SLACK_IN_ALL_WAVES
+            return bool(are_dealt or slack > most)
         return bool(slack > _SLACK and self.steady_waves is not None)
 
 
