@@ -1,31 +1,44 @@
-"""Redraws the figures in docs/accuracy.md and its plot, and stores the baseline that the tests hold to.
+"""Rewrites docs/accuracy.md's tables and plot, the errors that Hopper's archs state, and the baseline.
 
-python benchmarks/accuracy.py             everything: about half an hour
+python benchmarks/accuracy.py             everything: about ten minutes on two cores
 python benchmarks/accuracy.py --baseline  only the baseline: under a minute
 """
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path[:0] = [str(ROOT), str(ROOT / "benchmarks")]
+
+from accuracy_sets import KNOWN_TILINGS, PUBLISHED, SHAPE_ALONE, SUSTAINED, RowSet  # noqa: E402
 
 import simgemm  # noqa: E402
-from simgemm.calibration.figures import Figures, figures_of  # noqa: E402
-from simgemm.calibration.measurements import shipped_files  # noqa: E402
-from simgemm.calibration.reports import COLUMNS, figure_text, given_columns  # noqa: E402
-from simgemm.calibration.validation import Validation  # noqa: E402
+from simgemm.calibration import holding_out  # noqa: E402
+from simgemm.calibration.figures import Figures, ScoredRow, figures_of  # noqa: E402
+from simgemm.calibration.lineage import lineage  # noqa: E402
+from simgemm.calibration.measurements import read_measurements, shipped_files  # noqa: E402
+from simgemm.calibration.reports import figure_text  # noqa: E402
+from simgemm.calibration.validation import Validation, archs_of, score  # noqa: E402
 from simgemm.support.writing import replacing  # noqa: E402
 from simgemm.views.style import save_figure  # noqa: E402
 
 PAGE = ROOT / "docs" / "accuracy.md"
 BASELINE = ROOT / "tests" / "calibration" / "accuracy_baseline.json"
-START, END = "<!-- benchmarks/accuracy.py writes from here -->", "<!-- to here -->"
-SAMPLE_ROWS = 20
-# Their default is the library's own choice, so the model's best says nothing more.
-RULED_BY_CUBLAS = ("h100-sxm", "h200-sxm", "a100-sxm", "b200")
+SAMPLE_ROWS, FITTED_ROWS = 20, 2000
+H100, H200 = "h100-sxm", "h200-sxm"
+HEADINGS = {
+    "mean_error_percent": "Mean",
+    "p95_error_percent": "P95",
+    "bias_percent": "Bias",
+    "roofline_error_percent": "Roofline",
+    "pick_loss_percent": "Pick loss",
+    "top3_loss_percent": "Top 3",
+    "power_error_percent": "Watts",
+}
+ERRORS = list(HEADINGS)[:4]
 
 
 def sample_figures(path: Path) -> dict[str, float]:
@@ -40,52 +53,65 @@ def sample_figures(path: Path) -> dict[str, float]:
     return {"failed_rows": len(validation.problems), **rounded}
 
 
-def markdown(groups: list[Figures], names: list[str]) -> str:
-    names = [name for name in given_columns(groups) if name in names]
-    lines = [
-        [
-            "Arch",
-            "Kernel",
-            "File",
-            "Fitted",
-            "Rows",
-            "Shapes",
-            *(COLUMNS[name][0].capitalize() for name in names),
-        ],
-        ["---"] * 4 + ["--:"] * (2 + len(names)),
-    ]
-    for group in groups:
-        place = [f"`{group.arch}`", f"`{group.kernel}`", group.file.removesuffix(".csv")]
-        counts = ["yes" if group.fitted else "**no**", str(group.rows), str(group.shapes)]
-        lines.append([*place, *counts, *(figure_text(getattr(group, name), name) for name in names)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def score_shipped() -> Validation:
+    """Every row that is held out, and a sample of the others."""
+    readings = read_measurements(shipped_files())
+    archs = archs_of(readings)
+    others = holding_out.stratified([row for row in readings.rows if not row.held_out], FITTED_ROWS)
+    seen = {name: holding_out.fitted_shapes(name, arch) for name, arch in archs.items()}
+    return score([*(row for row in readings.rows if row.held_out), *others], archs, seen, None)
 
 
-def sections(everything: Validation, sample: int | None) -> dict[str, str]:
-    known = [group for group in everything.groups if group.tiling_known]
-    unknown = [group for group in everything.groups if not group.tiling_known]
-    errors = ["mean_error_percent", "p95_error_percent", "bias_percent", "roofline_error_percent"]
-    choices = ["tiling_rank_correlation", "pick_loss_percent", "top3_loss_percent"]
-    unruled = [row.measured for row in everything.scored if row.measured.arch not in RULED_BY_CUBLAS]
-    loose = sorted({row.path for row in unruled if not row.tiling_known})
-    tuned = simgemm.validate(*loose, best_tiling=True).groups if loose else []
-    libraries = sorted(
-        {row.measured.path for row in everything.scored if "cublaskernel" in row.measured.remarks}
-    )
-    defaults = simgemm.validate(*libraries, default_tiling=True, sample=sample and sample // 6).groups
-    # A sample leaves each shape a few tilings, among which any pick looks good.
-    contests = [] if sample else [group for group in known if group.pick_loss_percent is not None]
-    tables = {
-        "Time, with the tiling known": (known, [*errors, "rank_correlation", "busy_error_points"]),
-        "Choosing a tiling": (contests, choices),
-        "cuBLAS from the shape alone": (defaults, errors),
-        "Tiling unknown, beside the kernel's default": (unknown, [*errors, "power_error_percent"]),
-        "Tiling unknown, beside the model's best": (
-            [group for group in tuned if not group.tiling_known],
-            errors,
-        ),
+def figures(rows: list[ScoredRow]) -> Figures | None:
+    return figures_of(rows, {}) if rows else None
+
+
+def cells(of: Figures | None, names: list[str]) -> list[str]:
+    return [figure_text(of and getattr(of, name), name) for name in names]
+
+
+def table(header: list[str], lines: list[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *lines))
+
+
+def set_table(sets: tuple[RowSet, ...], rows: list[ScoredRow], names: list[str], arch: str | None) -> str:
+    """Of the rows that were not fitted, and for comparison the mean error of those that were."""
+    lines = []
+    for each in sets:
+        if unseen := figures(each.of(rows, False, arch)):
+            fitted = cells(figures(each.of(rows, True, arch)), ERRORS[:1])
+            lines.append([each.label, f"{unseen.rows:,}", str(unseen.shapes), *cells(unseen, names), *fitted])
+    header = ["", "Rows", "Shapes", *(HEADINGS[name] for name in names), "Fitted rows"]
+    kept = [at for at in range(len(header)) if any(line[at] != "-" for line in lines)]
+    return table([header[at] for at in kept], [[line[at] for at in kept] for line in lines])
+
+
+def tables(rows: list[ScoredRow]) -> dict[str, str]:
+    with_picks = [*ERRORS, "pick_loss_percent", "top3_loss_percent"]
+    return {
+        "h100": set_table(KNOWN_TILINGS, rows, with_picks, H100),
+        "h200": set_table(KNOWN_TILINGS, rows, with_picks, H200),
+        "h100 shape alone": set_table(SHAPE_ALONE, rows, ERRORS, H100),
+        "h200 shape alone": set_table(SHAPE_ALONE[:1], rows, ERRORS, H200),
+        "sustained": set_table((SUSTAINED,), rows, [*ERRORS, "power_error_percent"], H100),
+        "published": set_table(PUBLISHED, rows, ERRORS, None),
     }
-    return {title: markdown(groups, names) for title, (groups, names) in tables.items() if groups}
+
+
+def state_in_arch(arch: str, rows: list[ScoredRow]) -> None:
+    path = lineage(arch)[0]
+    text = path.read_text(encoding="utf-8")
+    for each in (*KNOWN_TILINGS, *PUBLISHED):
+        if each.is_stated and (unseen := figures(each.of(rows, False, arch))):
+            entry = f"[accuracy.{each.key}]\n"
+            text, found = re.subn(
+                rf"{re.escape(entry)}mean_error_percent = .*\nrows = .*",
+                f"{entry}mean_error_percent = {unseen.mean_error_percent:.1f}\nrows = {unseen.rows}",
+                text,
+            )
+            assert found, f"{path.name} lacks {entry}"
+    write(path, text)
 
 
 def write(path: Path, text: str) -> None:
@@ -97,23 +123,22 @@ def write(path: Path, text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--baseline", action="store_true", help="store only the baseline")
-    parser.add_argument("--sample", type=int, help="rows for the tables, in all; every row by default")
-    arguments = parser.parse_args()
-    baseline = {path.name: sample_figures(path) for path in shipped_files()}
-    write(BASELINE, json.dumps(baseline, indent=2) + "\n")
-    if arguments.baseline:
+    only_baseline = parser.parse_args().baseline
+    write(
+        BASELINE, json.dumps({path.name: sample_figures(path) for path in shipped_files()}, indent=2) + "\n"
+    )
+    if only_baseline:
         return
-    everything = simgemm.validate(sample=arguments.sample)
-    parts = [f"## {title}\n\n{table}" for title, table in sections(everything, arguments.sample).items()]
-    if arguments.sample:
-        parts.append(
-            f"The larger files are sampled: `python benchmarks/accuracy.py --sample {arguments.sample}`."
-        )
+    everything = score_shipped()
     if everything.problems:
-        parts.append(f"The tables leave out {len(everything.problems)} rows that could not run.")
-        print(*everything.problems[:10], sep="\n")
+        sys.exit("\n".join(["Some rows could not run:", *everything.problems[:10]]))
     page = PAGE.read_text(encoding="utf-8")
-    write(PAGE, "\n\n".join([page[: page.index(START)] + START, *parts, page[page.index(END) :]]))
+    for name, text in tables(everything.scored).items():
+        before, mark, rest = page.partition(f"<!-- table: {name} -->\n")
+        page = before + mark + text + rest[rest.index("\n\n") :]
+    write(PAGE, page)
+    for arch in (H100, H200):
+        state_in_arch(arch, everything.scored)
     known = [row for row in everything.scored if row.measured.tiling_known]
     save_figure(Validation(known, [], []).plot(), PAGE.with_suffix(".png"), force=True)
 
