@@ -1,7 +1,7 @@
 """From a plan and its priced scripts to the arrays that an engine runs."""
 
 from math import floor, log2
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +23,10 @@ from simgemm.engine.survey import Survey
 from simgemm.engine.traffic import Traffic
 from simgemm.numerics.formats import Array
 from simgemm.program.index import evaluate
-from simgemm.program.ops import Scope
+from simgemm.program.ops import SCOPES
 from simgemm.program.work import distinct_rows
 from simgemm.support.errors import DeadlockError
 
-_SCOPES = get_args(Scope)
 _FINEST_TICK_BITS = 20
 _EXACT_FLOAT_BITS, _KEY_BITS = 52, 62
 _WEIGHT_STEPS = 1024
@@ -118,7 +117,7 @@ def _data_and_semaphores(tiles: Survey, table: ScriptTable) -> tuple[Array, list
         data[:, column] = evaluate(position, (), tiles.schedule.items.columns)
     semaphores, grid_counts = [], 0
     for each, number in table.semaphores.items():
-        scope = BLOCK if each.scope == "cluster" and phase.cluster == 1 else _SCOPES.index(each.scope)
+        scope = BLOCK if each.scope == "cluster" and phase.cluster == 1 else SCOPES.index(each.scope)
         semaphores.append(
             Counting(each.latency_cycles, each.initial, scope, each.barrier, each.pieces, grid_counts)
         )

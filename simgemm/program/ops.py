@@ -15,7 +15,7 @@ Kind = Literal["load", "move", "mma", "vector", "store"]
 Meaning = Literal["data", "slot", "turn", "peer"]
 Scope = Literal["block", "cluster", "grid"]
 
-_SCOPES = get_args(Scope)
+SCOPES = get_args(Scope)
 _new_tuple = tuple.__new__
 """Twice as quick as a named tuple's own constructor, for the slots that every op makes."""
 
@@ -40,8 +40,8 @@ class Semaphore:
     index: Position = 0
 
     def __post_init__(self) -> None:
-        if self.scope not in _SCOPES:
-            raise unknown("scope", self.scope, _SCOPES, f"of the semaphore {self.name!r}")
+        if self.scope not in SCOPES:
+            raise unknown("scope", self.scope, SCOPES, f"of the semaphore {self.name!r}")
         if self.initial < 0 or self.latency_cycles < 0:
             raise SimgemmError(f"The semaphore {self.name!r} cannot have a negative count or latency.")
         if self.pieces and self.scope != "block":

@@ -10,11 +10,7 @@ from pydantic import Field
 from simgemm.arch import Arch
 from simgemm.kernels.nvidia.cublas.choice import cublas_tiling
 from simgemm.kernels.nvidia.threaded import block, tilings
-from simgemm.kernels.nvidia.threaded.block import (
-    MMA_COLUMNS,
-    MMA_DEPTH_BYTES,
-    MMA_ROWS,
-)
+from simgemm.kernels.nvidia.threaded.block import MMA_COLUMNS, MMA_DEPTH_BYTES, MMA_ROWS
 from simgemm.kernels.nvidia.threaded.schedule import Plan, Schedule, add_zeroing, adds_plainly
 from simgemm.kernels.shared.alignment import WIDEST_ACCESS_BYTES, check_plain_layouts
 from simgemm.kernels.shared.choices import MAX_STAGES, spelt

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from simgemm.cases.case import Layer
-from simgemm.numerics.arrays import as_array, read_as
+from simgemm.numerics.arrays import as_array
 from simgemm.numerics.formats import Array, format_stored_as
 from simgemm.operators.attention import Attention
-from simgemm.program import Tensor
 from simgemm.support.errors import SimgemmError
+from simgemm.values import plain_inputs
+
+read_inputs = plain_inputs.read_inputs
 
 
 def given_arrays(arrays: Mapping[str, Any]) -> dict[str, Array]:
@@ -64,17 +66,6 @@ def check_sizes(problem: Attention, arrays: Mapping[str, Array]) -> None:
             raise SimgemmError(
                 f"{name} = {getattr(problem, name)} contradicts the arrays' {size}. Leave {name} out."
             )
-
-
-def read_inputs(
-    problem: Attention, tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]
-) -> dict[str, Array]:
-    """Every input tensor as a carrier of matrices x rows x columns."""
-    return {
-        name: read_as(array.reshape(tensors[name].logical_shape), tensors[name].format, name)
-        for name, array in arrays.items()
-        if name in tensors
-    }
 
 
 def shaped_output(problem: Attention, arrays: Mapping[str, Array], output: Array) -> Array:

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from simgemm.cases.case import Layer
-from simgemm.numerics.arrays import as_array, read_as
+from simgemm.numerics.arrays import as_array
 from simgemm.numerics.formats import Array, format_stored_as
 from simgemm.operators.elementwise import Elementwise
-from simgemm.program import Tensor
 from simgemm.support.errors import SimgemmError
+from simgemm.values import plain_inputs
+
+read_inputs = plain_inputs.read_inputs
 
 
 def given_arrays(arrays: Mapping[str, Any]) -> dict[str, Array]:
@@ -37,15 +39,6 @@ def check_sizes(problem: Elementwise, arrays: Mapping[str, Array]) -> None:
     for name, shape in shapes.items():
         if arrays[name].shape != shape:
             raise SimgemmError(f"{name} has the shape {arrays[name].shape}, but this case needs {shape}.")
-
-
-def read_inputs(
-    problem: Elementwise, tensors: Mapping[str, Tensor], arrays: Mapping[str, Array]
-) -> dict[str, Array]:
-    return {
-        name: read_as(array.reshape(tensors[name].logical_shape), tensors[name].format, name)
-        for name, array in arrays.items()
-    }
 
 
 def shaped_output(problem: Elementwise, arrays: Mapping[str, Array], output: Array) -> Array:
