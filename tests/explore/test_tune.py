@@ -151,10 +151,11 @@ def test_the_pruner_takes_plain_tensors_for_the_pointer_kernel_with_its_splits()
 @pytest.mark.parametrize("kernel", ["warp-specialized", "triton-pointer", "multistage"])
 def test_a_deep_product_is_split(kernel):
     case = {"arch": "h100-sxm", "kernel": kernel, "m": 16, "n": 512, "k": 7168, "dtype": "bf16"}
+    # Stream-K cuts k too, and may come first by a hair.
+    case |= {"stream_k": False} if kernel == "warp-specialized" else {}
     best = simgemm.tune(**case, layout_b="column", top=1, jobs=1)[0]
-    whole = {"split_k": 1} | ({"stream_k": False} if "stream_k" in best.case else {})
-    assert best.case | whole != best.case
-    assert best.time_us < simgemm.estimate(**best.case | whole).time_us
+    assert best.case["split_k"] > 1
+    assert best.time_us < simgemm.estimate(**best.case | {"split_k": 1}).time_us
 
 
 def test_stream_k_is_tried_where_the_last_wave_is_nearly_empty():

@@ -100,9 +100,9 @@ def test_only_every_other_load_of_half_a_line_waits_for_main_memory():
 
 def test_neighbours_reads_of_one_panel_reach_l2_once():
     # Sixteen tiles in one column share B: 16 panels of A and one of B, each 128 x 512 x 2 bytes, and D.
-    merging = {"l2.merge_share": 1, "l2.merge_drift_bytes": 1e12, "l2.uneven_cores": 0}
+    merging = {"l2.merge_share": 1, "l2.merge_drift_bytes": None, "l2.uneven_cores": 0}
     moved = run(m=2048, tile="128x128x64", set=merging).bytes_moved
-    assert moved["l2"] == pytest.approx(17 * 131_072 + 2048 * 128 * 2, rel=0.005)
+    assert moved["l2"] == pytest.approx(17 * 131_072 + 2048 * 128 * 2, rel=0.002)
 
 
 def test_the_clock_falls_with_the_matrix_rate_and_recovers_in_time():
